@@ -1,0 +1,1 @@
+"""The compiled core. Nothing here is public."""

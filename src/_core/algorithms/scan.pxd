@@ -1,0 +1,107 @@
+"""Brute force: each query of a batch goes by codes, by floats or by plain measuring, whichever pays."""
+
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memset
+
+from algorithms.hunt cimport *
+from algorithms.panels cimport deal
+from algorithms.screen cimport LEAST_QUERIES_TO_PACK, screen, stored_panels
+from kernels.collector cimport *
+from kernels.exact cimport make_point, point_scratch_bytes
+from kernels.matrix cimport UINT8
+from kernels.reading cimport read_row
+from kernels.tile cimport PANEL_ROWS
+from kernels.types cimport Batch, Scan, Searcher
+from kernels.worker cimport *
+from platform.simd cimport f32v
+
+
+cdef enum:
+    LEAST_SHORTLIST = 1024
+    MEASURED_VALUES = 1 << 20  # between two looks for Ctrl-C
+
+
+cdef inline void measure_all(const Party* party, Hunt** hunts, Py_ssize_t count, const Batch* batch) noexcept nogil:
+    cdef const Searcher* searcher = &party.scan.searcher
+    cdef int32_t[OFFER_SIZE] rows
+    cdef Py_ssize_t i, row, shown, work = 0
+    cdef Py_ssize_t start, stop = share_start(searcher.rows.rows, batch.share + 1, batch.shares)
+    for start from share_start(searcher.rows.rows, batch.share, batch.shares) <= start < stop by OFFER_SIZE:
+        shown = 0
+        for row in range(start, min(start + OFFER_SIZE, stop)):
+            rows[shown] = <int32_t>row
+            shown += party.allowed == NULL or party.allowed[row] != 0
+        for i in range(count):
+            check_rows(party, hunts[i], rows, shown)
+            work += OFFER_SIZE * searcher.rows.columns
+            if work > MEASURED_VALUES:
+                work = 0
+                if party.worker.should_stop(party.worker):
+                    return
+    for i in range(count):
+        finish(party, hunts[i])
+
+
+cdef inline Method first_method(const Scan* scan, const Batch* batch) noexcept nogil:
+    cdef Py_ssize_t rows = scan.searcher.rows.rows // batch.shares
+    if not scan.has_frame or 2 * batch.collectors[0].k > rows:
+        return BY_MEASURING
+    return BY_CODES if scan.prefers_codes else BY_FLOATS
+
+
+cdef inline Hunt* open_hunts(Party* party, const Batch* batch) noexcept nogil:
+    cdef const Scan* scan = party.scan
+    cdef Arena* arena = &party.worker.scratch
+    cdef Py_ssize_t i, columns = scan.searcher.rows.columns
+    cdef Method method = first_method(scan, batch)
+    cdef Py_ssize_t listed = 0 if method == BY_MEASURING else party.shortlist_capacity + PADDING
+    cdef Hunt* hunts = <Hunt*>take(arena, batch.count * sizeof(Hunt))
+    cdef double* scratch = <double*>take(arena, point_scratch_bytes(columns))
+    cdef double* values
+    cdef uint8_t* as_bytes = NULL
+    cdef Hunt* hunt
+    party.taken = <int32_t*>take(arena, listed * sizeof(int32_t))
+    party.minima = <f32v*>take(arena, listed * sizeof(float))
+    for i in range(batch.count):
+        values = <double*>take(arena, padded(columns) * sizeof(double))
+        if scan.searcher.rows.dtype == UINT8:
+            as_bytes = <uint8_t*>take(arena, columns)
+        if arena.exhausted:
+            return NULL
+        memset(values + padded(columns) - PADDING, 0, PADDING * sizeof(double))
+        read_row(batch.queries, batch.first + i, values)
+        hunt = hunts + i
+        hunt.point = make_point(&scan.searcher.metric, values, as_bytes, scratch)
+        hunt.words = take(arena, padded(columns) * sizeof(float))  # a code takes less
+        hunt.shortlist.scores = <float*>take(arena, listed * sizeof(float))
+        hunt.shortlist.rows = <int32_t*>take(arena, listed * sizeof(int32_t))
+        hunt.collector = batch.collectors + i
+        hunt.initial_limit = hunt.collector.limit
+        hunt.bets = True
+        start_again(hunt, method)
+    return hunts
+
+
+cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worker* worker) noexcept nogil:
+    cdef const Scan* scan = <const Scan*>searcher
+    cdef Py_ssize_t i, count, panels = deal(searcher.rows.rows).panel_count
+    cdef Py_ssize_t start = share_start(panels, batch.share, batch.shares)
+    cdef Py_ssize_t capacity = min(LEAST_SHORTLIST + 8 * batch.collectors[0].k, (panels + 1) * PANEL_ROWS)
+    cdef Party party = Party(scan, batch.allowed, worker, capacity, NULL, NULL)
+    cdef Hunt** chosen = <Hunt**>take(&worker.scratch, batch.count * sizeof(Hunt*))
+    cdef Hunt* hunts = open_hunts(&party, batch)
+    cdef int method = BY_CODES
+    while method != FINISHED and not worker.scratch.exhausted:
+        count = 0
+        for i in range(batch.count):
+            if hunts[i].method == method:
+                chosen[count] = hunts + i
+                count += 1
+        if count == 0:
+            method += 1
+        elif worker.should_stop(worker):
+            return
+        elif method == BY_MEASURING or (count < LEAST_QUERIES_TO_PACK and stored_panels(scan, method == BY_CODES) == 0):
+            measure_all(&party, chosen, count, batch)
+        else:
+            screen(&party, chosen, count, start, share_start(panels, batch.share + 1, batch.shares))

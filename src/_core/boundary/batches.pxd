@@ -1,0 +1,178 @@
+"""Cutting queries into batches, running them through any searcher, and handing on each one's answer."""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.string cimport memset
+
+from boundary.buffers cimport data_of, view
+from boundary.tasks cimport Pool
+from kernels.collector cimport *
+from kernels.matrix cimport Matrix
+from kernels.metric cimport greatest_key_within
+from kernels.types cimport Batch, Searcher
+from kernels.worker cimport *
+from platform.atomic cimport shared_add
+
+
+cdef enum:
+    SCRATCH_BYTES = 128 << 20  # for all threads' queries together
+    BYTES_PER_RANK = 96  # a collector's two pairs and a shortlist's eight rows
+    BYTES_PER_SEARCH = 10 << 10
+    LEAST_QUERIES_PER_THREAD = 48  # with fewer, threads divide the rows instead
+    LEAST_SHARE = 2048  # rows, plus sixteen for each neighbour
+    BATCH_MULTIPLE = 6  # a tile's height
+
+# Which rows a query may not find, where the queries are the rows themselves.
+cdef enum LeftOut:
+    NO_ROW
+    OWN_ROW
+    ROWS_UP_TO_OWN
+
+cdef struct Search:
+    const Searcher* searcher
+    Matrix queries
+    Goal goal
+    Py_ssize_t k
+    LeftOut left_out
+    const double* radii  # NULL for no limit
+    bint radius_per_query
+    const uint8_t* allowed
+    # Takes the concluded collectors of some consecutive queries. `output` is its own to use.
+    void (*deliver)(Search*, Py_ssize_t first, Py_ssize_t count, Collector*, Worker*) noexcept nogil
+    void* output
+    int64_t answered
+    # The plan for the queries from `start` to `stop`.
+    Py_ssize_t start
+    Py_ssize_t stop
+    Py_ssize_t batch_size
+    Py_ssize_t shares
+    Collector* by_share  # where rows are divided: all the queries' collectors, share after share
+
+
+cdef inline Search open_search(object searcher, object queries, Goal goal, object radii, object allowed) except *:
+    """With no queries, each of the searcher's rows is one, and leaves itself out."""
+    cdef Search search
+    memset(&search, 0, sizeof(search))
+    search.searcher = <const Searcher*>PyCapsule_GetPointer(searcher.handle, "nearwise.Searcher")
+    search.queries = search.searcher.rows if queries is None else view(queries)
+    search.left_out = OWN_ROW if queries is None else NO_ROW
+    search.goal = goal
+    search.radii = <const double*>data_of(radii)
+    search.radius_per_query = radii is not None and len(radii) > 1
+    search.allowed = <const uint8_t*>data_of(allowed)
+    return search
+
+
+cdef inline Collector* open_collectors(
+    const Search* search, Py_ssize_t first, Py_ssize_t count, Py_ssize_t copies, Arena* arena
+) noexcept nogil:
+    cdef Py_ssize_t i, query, capacity = fixed_capacity(search.goal, search.k)
+    cdef Collector* collectors = <Collector*>take_zeroed(arena, copies * count * sizeof(Collector))
+    cdef int64_t* pairs = <int64_t*>take(arena, copies * count * 2 * capacity * sizeof(int64_t))
+    cdef int64_t limit = INT64_MAX
+    cdef Collector* collector
+    if arena.exhausted:
+        return NULL
+    for i in range(copies * count):
+        collector, query = collectors + i, first + (i if copies == 1 else i % count)
+        if search.radii != NULL and (i == 0 or search.radius_per_query):
+            limit = greatest_key_within(&search.searcher.metric, search.radii[query * search.radius_per_query])
+        collector.goal, collector.k, collector.capacity = search.goal, search.k, capacity
+        if capacity:
+            collector.found.keys, collector.found.rows = pairs + 2 * i * capacity, pairs + (2 * i + 1) * capacity
+        collector.by_row = search.left_out == ROWS_UP_TO_OWN
+        collector.own_row = -1 if search.left_out == NO_ROW else query
+        collector.first_left_out = query if search.left_out == OWN_ROW else 0
+        restart(collector, limit)
+    return collectors
+
+
+cdef inline void discard_all(Collector* collectors, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        discard(collectors + i)
+
+
+cdef inline Batch batch_at(const Search* search, Py_ssize_t number, Py_ssize_t share) noexcept nogil:
+    cdef Py_ssize_t first = search.start + number * search.batch_size
+    cdef Batch batch = Batch(
+        &search.queries, first, min(search.batch_size, search.stop - first), NULL, search.allowed, share, search.shares
+    )
+    if search.shares > 1:
+        batch.collectors = search.by_share + share * (search.stop - search.start) + first - search.start
+    return batch
+
+
+cdef inline void hand_on(Search* search, const Batch* batch, Worker* worker) noexcept nogil:
+    if not worker.should_stop(worker):
+        search.deliver(search, batch.first, batch.count, batch.collectors, worker)
+        shared_add(&search.answered, batch.count)
+
+
+cdef inline void answer_batch(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Search* search = <Search*>job
+    cdef Batch batch = batch_at(search, chunk, 0)
+    batch.collectors = open_collectors(search, batch.first, batch.count, 1, &worker.scratch)
+    if batch.collectors != NULL:
+        search.searcher.search(search.searcher, &batch, worker)
+        hand_on(search, &batch, worker)
+        discard_all(batch.collectors, batch.count)
+
+
+cdef inline void search_share(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Search* search = <Search*>job
+    cdef Batch batch = batch_at(search, chunk // search.shares, chunk % search.shares)
+    search.searcher.search(search.searcher, &batch, worker)
+
+
+cdef inline void merge_shares(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Search* search = <Search*>job
+    cdef Batch batch = batch_at(search, chunk, 0)
+    cdef Py_ssize_t i, share
+    cdef Collector* other
+    for share in range(1, search.shares):
+        other = batch_at(search, chunk, share).collectors
+        for i in range(batch.count):
+            search.searcher.merge(batch.collectors + i, other + i, worker)
+            discard(other + i)
+    hand_on(search, &batch, worker)
+
+
+cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Pool* pool, object n_jobs) except -1:
+    """Choose batches and shares for at least one query, and return the number of threads."""
+    cdef const Searcher* searcher = search.searcher
+    cdef Py_ssize_t batches, size, count = stop - start
+    # A few queries cannot share their trips to memory, and cost more than their arithmetic.
+    cdef int threads = pool.threads_for(n_jobs, (count + 2) * (searcher.cycles_per_query + 50.0 * search.k))
+    cdef Py_ssize_t least_batch = min(searcher.best_batch, <Py_ssize_t>LEAST_QUERIES_PER_THREAD)
+    search.start, search.stop, search.shares = start, stop, 1
+    if searcher.divides_rows and threads > 1:
+        search.shares = min(threads, divide_up(threads * least_batch, count))
+        search.shares = max(min(search.shares, searcher.candidates // (LEAST_SHARE + 16 * search.k)), 1)
+    size = SCRATCH_BYTES // threads // (searcher.bytes_per_query + BYTES_PER_SEARCH + BYTES_PER_RANK * search.k)
+    batches = round_up(divide_up(count, min(searcher.best_batch, size + 1)), divide_up(threads, search.shares))
+    search.batch_size = divide_up(count, batches)
+    if search.batch_size > BATCH_MULTIPLE:
+        search.batch_size = round_up(search.batch_size, BATCH_MULTIPLE)
+    return threads
+
+
+cdef inline Py_ssize_t batch_count(const Search* search) noexcept nogil:
+    return divide_up(search.stop - search.start, search.batch_size)
+
+
+cdef inline int execute(Search* search, const Pool* pool, int threads, object progress) except -1:
+    cdef Py_ssize_t count = search.stop - search.start
+    cdef Arena arena = Arena(NULL, 0, False)
+    if search.shares == 1:
+        return pool.run(answer_batch, search, batch_count(search), threads, progress, &search.answered)
+    search.by_share = open_collectors(search, search.start, count, search.shares, &arena)
+    try:
+        if search.by_share == NULL:
+            raise MemoryError
+        pool.run(search_share, search, batch_count(search) * search.shares, threads, progress, &search.answered)
+        return pool.run(merge_shares, search, batch_count(search), threads, progress, &search.answered)
+    finally:
+        if search.by_share != NULL:
+            discard_all(search.by_share, count * search.shares)
+        release(&arena)

@@ -1,0 +1,27 @@
+"""The table through which the engine calls one instruction set's build of the algorithms."""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport uint16_t
+
+from kernels.collector cimport Collector
+from kernels.matrix cimport Matrix
+from kernels.metric cimport Metric
+from kernels.types cimport *
+from kernels.worker cimport Worker
+
+
+cdef struct Kernels:
+    Py_ssize_t panel_rows
+    Magnitudes (*take_in)(const Matrix*, const Matrix*) noexcept nogil
+    void (*count_earlier_copies)(const Matrix*, uint16_t*, Worker*) noexcept nogil
+    void (*find_frame)(const Metric*, const Matrix*, Frame*, Worker*) noexcept nogil
+    Py_ssize_t (*floats_per_panel)(const Scan*, bint) noexcept nogil
+    void (*store_panels)(const Scan*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*search_scan)(const Searcher*, const Batch*, Worker*) noexcept nogil
+    void (*search_selection)(const Searcher*, const Batch*, Worker*) noexcept nogil
+    void (*merge)(Collector*, const Collector*, Worker*) noexcept nogil
+    void (*fill_block)(PairwiseBlock*, Worker*) noexcept nogil
+
+
+cdef inline const Kernels* kernels_in(object capsule) except NULL:
+    return <const Kernels*>PyCapsule_GetPointer(capsule, "nearwise.Kernels")

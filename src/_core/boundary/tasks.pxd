@@ -1,0 +1,20 @@
+"""The engine's way to the one thread pool, in pool.pyx."""
+
+from cpython.pycapsule cimport PyCapsule_Import
+from libc.stdint cimport int64_t
+
+from kernels.worker cimport Worker
+
+
+ctypedef void (*ChunkFunction)(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
+
+cdef struct Pool:
+    # The threads to use for work of about so many processor cycles.
+    int (*threads_for)(object n_jobs, double cycles) except -1
+    # Do each chunk once, without the GIL. `progress`, unless None, is called now and then with `*done`.
+    int (*run)(ChunkFunction, void* job, Py_ssize_t chunks, int threads, object progress, const int64_t* done) except -1
+
+
+cdef inline const Pool* import_pool() except NULL:
+    __import__("nearwise._core.pool")
+    return <const Pool*>PyCapsule_Import("nearwise._core.pool.interface", 0)

@@ -1,0 +1,18 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def take_in(
+    kernels: object, source: NDArray[Any], copy: NDArray[Any] | None, by_row: bool, n_jobs: int | None
+) -> tuple[float, float, bool]: ...
+def count_earlier_copies(kernels: object, rows: NDArray[Any], counts: NDArray[Any]) -> None: ...
+def fill_pairwise(
+    kernels: object,
+    x: NDArray[Any],
+    y: NDArray[Any],
+    out: NDArray[Any],
+    kind: int,
+    p: float,
+    rough: bool,
+    n_jobs: int | None,
+) -> bool: ...

@@ -1,0 +1,140 @@
+"""Passes over whole arrays: checking and copying rows, finding repeated ones, and distance matrices."""
+
+from libc.stdint cimport INT64_MAX, int64_t, uint16_t
+from libc.stdlib cimport free, malloc
+
+from boundary.buffers cimport data_of, view
+from boundary.table cimport Kernels, kernels_in
+from boundary.tasks cimport Pool, import_pool
+from kernels.matrix cimport Matrix, block_of
+from kernels.metric cimport *
+from kernels.types cimport Magnitudes, PairwiseBlock
+from kernels.worker cimport Worker, divide_up, round_up
+from platform.atomic cimport shared_add
+
+
+cdef enum:
+    INTAKE_BYTES = 2 << 20  # a huge page, so that two threads seldom fault on the same one
+    MOST_BLOCK_ROWS = 576  # of x: enough to repay packing y (the matrix benchmark)
+    MOST_BLOCK_VALUES = 1 << 19
+    NARROW_OUTPUT = 32  # columns, below which the matrix is computed as its transpose
+
+cdef const Pool* pool = import_pool()
+
+
+cdef struct Intake:
+    const Kernels* kernels
+    Matrix source
+    Matrix copy  # without data if none is wanted
+    Py_ssize_t chunk_rows
+    Py_ssize_t chunk_columns
+    Magnitudes* found  # by each chunk
+
+
+cdef void take_in_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Intake* intake = <Intake*>job
+    cdef Py_ssize_t row = 0, column = 0
+    cdef Matrix source, copy
+    if intake.chunk_columns < intake.source.columns:
+        column = chunk * intake.chunk_columns
+    else:
+        row = chunk * intake.chunk_rows
+    source = block_of(&intake.source, row, intake.chunk_rows, column, intake.chunk_columns)
+    if intake.copy.data != NULL:
+        copy = block_of(&intake.copy, row, intake.chunk_rows, column, intake.chunk_columns)
+    intake.found[chunk] = intake.kernels.take_in(&source, &copy if intake.copy.data != NULL else NULL)
+
+
+cdef Matrix flattened(Matrix matrix) noexcept:
+    matrix.columns *= matrix.rows
+    matrix.rows = 1
+    return matrix
+
+
+def take_in(kernels, source, copy, bint by_row, n_jobs):
+    """Return the greatest magnitude, the least nonzero row's (if ``by_row``), and whether the copy is exact."""
+    cdef Intake intake
+    cdef Magnitudes total = Magnitudes(0, INT64_MAX, False)
+    cdef Py_ssize_t chunk, chunks, values
+    intake.kernels, intake.source, intake.copy.data = kernels_in(kernels), view(source), NULL
+    if copy is not None:
+        intake.copy = view(copy)
+    values = intake.source.rows * intake.source.columns
+    intake.chunk_columns = INTAKE_BYTES // intake.source.itemsize
+    if not by_row and intake.source.row_stride == intake.source.columns * intake.source.column_stride:
+        intake.source, intake.copy, intake.chunk_rows = flattened(intake.source), flattened(intake.copy), 1
+        chunks = divide_up(values, intake.chunk_columns)
+    else:
+        intake.chunk_rows = divide_up(intake.chunk_columns, intake.source.columns)
+        intake.chunk_columns = intake.source.columns
+        chunks = divide_up(intake.source.rows, intake.chunk_rows)
+    intake.found = <Magnitudes*>malloc((chunks + 1) * sizeof(Magnitudes))
+    if intake.found == NULL:
+        raise MemoryError
+    try:
+        pool.run(take_in_chunk, &intake, chunks, pool.threads_for(n_jobs, values if chunks > 1 else 0), None, NULL)
+        for chunk in range(chunks):
+            total.greatest = max(total.greatest, intake.found[chunk].greatest)
+            total.least_row = min(total.least_row, intake.found[chunk].least_row)
+            total.lost |= intake.found[chunk].lost
+    finally:
+        free(intake.found)
+    return value_of(total.greatest), value_of(total.least_row), not total.lost
+
+
+cdef struct Census:
+    const Kernels* kernels
+    Matrix rows
+    uint16_t* counts
+
+
+cdef void take_census(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Census* census = <Census*>job
+    census.kernels.count_earlier_copies(&census.rows, census.counts, worker)
+
+
+def count_earlier_copies(kernels, rows, counts):
+    cdef Census census = Census(kernels_in(kernels), view(rows), <uint16_t*>data_of(counts))
+    pool.run(take_census, &census, 1, 1, None, NULL)
+
+
+cdef struct Pairwise:
+    const Kernels* kernels
+    PairwiseBlock whole
+    Py_ssize_t block_rows
+    Py_ssize_t block_columns
+    int64_t overflowed
+
+
+cdef void fill_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Pairwise* pairwise = <Pairwise*>job
+    cdef PairwiseBlock block = pairwise.whole
+    cdef Py_ssize_t across = divide_up(block.y.rows, pairwise.block_columns)
+    cdef Py_ssize_t i = chunk // across * pairwise.block_rows, j = chunk % across * pairwise.block_columns
+    block.x = block_of(&block.x, i, pairwise.block_rows, 0, block.x.columns)
+    block.y = block_of(&block.y, j, pairwise.block_columns, 0, block.y.columns)
+    block.out = block_of(&block.out, i, pairwise.block_rows, j, pairwise.block_columns)
+    pairwise.kernels.fill_block(&block, worker)
+    shared_add(&pairwise.overflowed, block.overflowed)
+
+
+def fill_pairwise(kernels, x, y, out, int kind, double p, bint rough, n_jobs):
+    """Fill a matrix that is not empty, and return whether every entry fitted its dtype."""
+    if len(y) < min(len(x), NARROW_OUTPUT):  # the lanes run along y, and every metric is symmetric
+        x, y, out = y, x, out.T
+    cdef Metric metric = make_metric(<MetricKind>kind, p, x.shape[1])
+    cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), rough, False)
+    cdef double cycles = (whole.x.rows + 8.0) * whole.y.rows * (1 + metric.columns / (1.0 if kind == MINKOWSKI else 16.0))
+    cdef int threads = pool.threads_for(n_jobs, cycles)
+    cdef Py_ssize_t down, across = 1
+    down = divide_up(whole.x.rows, min(<Py_ssize_t>MOST_BLOCK_ROWS, divide_up(MOST_BLOCK_VALUES, metric.columns)))
+    if whole.x.rows >= whole.y.rows or down >= threads:
+        down = round_up(down, threads)
+    else:
+        across = threads
+    cdef Pairwise pairwise = Pairwise(
+        kernels_in(kernels), whole, round_up(divide_up(whole.x.rows, down), 6), round_up(divide_up(whole.y.rows, across), 64), 0
+    )
+    down, across = divide_up(whole.x.rows, pairwise.block_rows), divide_up(whole.y.rows, pairwise.block_columns)
+    pool.run(fill_chunk, &pairwise, down * across, threads, None, NULL)
+    return not pairwise.overflowed

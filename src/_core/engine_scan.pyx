@@ -1,0 +1,140 @@
+"""The searchers that look at every candidate: a brute-force index, and top-k selection."""
+
+import numpy as np
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uintptr_t
+
+from boundary.buffers cimport data_of, view
+from boundary.table cimport Kernels, kernels_in
+from boundary.tasks cimport Pool, import_pool
+from kernels.matrix cimport Matrix
+from kernels.metric cimport *
+from kernels.types cimport Frame, Scan, Selection
+from kernels.worker cimport ALIGNMENT, Worker, divide_up, padded
+
+
+cdef enum:
+    LEAST_CODED_COLUMNS = 12  # in fewer, neighbours are too close for eight bits (the low-dimensional benchmark)
+    SCAN_BATCH = 384  # queries that share each fetch of a panel
+    PACKED_VALUES = 1 << 18  # in one chunk of a build
+    SELECTED_VALUES = 1 << 18  # in one batch of rows
+
+cdef const Pool* pool = import_pool()
+
+
+cdef object aligned_floats(Py_ssize_t count):
+    memory = np.empty(count + ALIGNMENT // 4, np.float32)
+    cdef Py_ssize_t start = -<uintptr_t>data_of(memory) % ALIGNMENT // 4
+    return memory[start:start + count]
+
+
+cdef struct Framing:
+    const Kernels* kernels
+    Metric metric
+    Matrix rows
+    Frame frame
+
+
+cdef void find_frame_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Framing* framing = <Framing*>job
+    framing.kernels.find_frame(&framing.metric, &framing.rows, &framing.frame, worker)
+
+
+def find_frame(kernels, rows, int kind):
+    """Return the padded centre and the scale."""
+    cdef Matrix matrix = view(rows)
+    centre = np.empty(padded(matrix.columns))
+    cdef Framing framing = Framing(
+        kernels_in(kernels), make_metric(<MetricKind>kind, 2, matrix.columns), matrix, Frame(<double*>data_of(centre), 1)
+    )
+    pool.run(find_frame_chunk, &framing, 1, 1, None, NULL)
+    return centre, framing.frame.scale
+
+
+def can_code(int kind, Py_ssize_t columns):
+    """Whether 8-bit codes are the screen for such rows."""
+    return kind in (EUCLIDEAN, SQEUCLIDEAN, COSINE, INNER_PRODUCT) and columns >= LEAST_CODED_COLUMNS
+
+
+cdef struct Packing:
+    const Kernels* kernels
+    const Scan* scan
+    Py_ssize_t chunk_panels
+
+
+cdef void pack_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Packing* packing = <Packing*>job
+    cdef Py_ssize_t start = chunk * packing.chunk_panels
+    packing.kernels.store_panels(packing.scan, start, min(start + packing.chunk_panels, packing.scan.stored_panels), worker)
+
+
+cdef class Scanner:
+    """Rows, and what screens them. It never changes once made, so any number of threads may search it."""
+
+    cdef Scan scan
+    cdef list arrays  # that `scan` points into
+    cdef readonly object handle
+
+    def __init__(self, kernels, rows, int kind, double p, frame=None, basis=None, Py_ssize_t room=0, n_jobs=None):
+        """Without a frame, every pair is measured. Panels are stored in up to ``room`` bytes."""
+        cdef const Kernels* table = kernels_in(kernels)
+        cdef Matrix matrix = view(rows)
+        cdef double cycles_per_row = 8 + matrix.columns / 4.0
+        self.arrays = [rows, frame]
+        self.scan.searcher.search, self.scan.searcher.merge = table.search_scan, table.merge
+        self.scan.searcher.rows, self.scan.searcher.candidates = matrix, matrix.rows
+        self.scan.searcher.metric = make_metric(<MetricKind>kind, p, matrix.columns)
+        self.scan.searcher.bytes_per_query = 13 * padded(matrix.columns)
+        self.scan.searcher.best_batch, self.scan.searcher.divides_rows = SCAN_BATCH, True
+        if frame is not None:
+            self.scan.has_frame, self.scan.frame = True, Frame(<double*>data_of(frame[0]), frame[1])
+            self.scan.prefers_codes = can_code(kind, matrix.columns)
+            if basis is not None:
+                self.adopt_basis(table, basis)
+            self.store_panels(table, room, n_jobs)
+            cycles_per_row = table.floats_per_panel(&self.scan, self.scan.prefers_codes) / table.panel_rows / 24.0
+        self.scan.searcher.cycles_per_query = 1000 + matrix.rows * cycles_per_row
+        self.handle = PyCapsule_New(&self.scan, "nearwise.Searcher", NULL)
+
+    cdef adopt_basis(self, const Kernels* table, basis):
+        components, columns = basis.shape
+        whole_panels = np.pad(basis, ((0, -components % table.panel_rows), (0, 0)))
+        panels = aligned_floats(whole_panels.size)
+        panels[:] = whole_panels.reshape(-1, table.panel_rows, columns).transpose(0, 2, 1).ravel()
+        self.arrays.append(panels)
+        self.scan.components, self.scan.basis_panels = components, <float*>data_of(panels)
+
+    cdef store_panels(self, const Kernels* table, Py_ssize_t room, n_jobs):
+        cdef Py_ssize_t size = table.floats_per_panel(&self.scan, self.scan.prefers_codes)
+        cdef Py_ssize_t values = table.panel_rows * (self.scan.searcher.rows.columns + 128)
+        cdef Packing packing = Packing(table, &self.scan, 0)
+        self.scan.stored_panels = min(self.scan.searcher.rows.rows // table.panel_rows + 1, room // (4 * size))
+        if self.scan.stored_panels == 0:
+            return
+        panels = aligned_floats(self.scan.stored_panels * size)
+        self.arrays.append(panels)
+        self.scan.panels = <float*>data_of(panels)
+        cdef int threads = pool.threads_for(n_jobs, <double>self.scan.stored_panels * values)
+        packing.chunk_panels = min(divide_up(PACKED_VALUES, values), divide_up(self.scan.stored_panels, threads))
+        pool.run(pack_chunk, &packing, divide_up(self.scan.stored_panels, packing.chunk_panels), threads, None, NULL)
+
+
+cdef class Selector:
+    """Searches each row of an array for its least or greatest values."""
+
+    cdef Selection selection
+    cdef object array
+    cdef readonly object handle
+
+    def __init__(self, kernels, array, bint largest):
+        cdef const Kernels* table = kernels_in(kernels)
+        cdef Matrix matrix = view(array)
+        self.array = array
+        self.selection.largest = largest
+        self.selection.searcher.search, self.selection.searcher.merge = table.search_selection, table.merge
+        self.selection.searcher.rows, self.selection.searcher.candidates = matrix, matrix.columns
+        self.selection.searcher.cycles_per_query = 200 + matrix.columns / 2.0
+        self.selection.searcher.best_batch = min(divide_up(SELECTED_VALUES, matrix.columns), 256)
+        self.selection.searcher.divides_rows = True
+        self.handle = PyCapsule_New(&self.selection, "nearwise.Searcher", NULL)

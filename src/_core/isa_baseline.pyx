@@ -1,0 +1,3 @@
+from boundary.export cimport export_kernels
+
+kernels = export_kernels()

@@ -1,0 +1,100 @@
+"""Selecting and sorting (key, row) pairs, by key and then by row.
+
+No two pairs are equal, and no comparison becomes a branch, so ties and patterns cost nothing.
+Both arrays must allow reading one vector past their end.
+"""
+
+from libc.stdint cimport int64_t, uint64_t
+
+from kernels.vectors cimport store
+from kernels.worker cimport Worker
+from platform.simd cimport *
+
+
+cdef enum:
+    SMALL_SORT = 4 * F64_LANES  # where counting ranks stops beating a partition (top-k, k=500)
+    LONG_PARTITION = 1 << 16  # long enough to look for Ctrl-C first
+
+cdef struct Pairs:
+    int64_t* keys
+    int64_t* rows
+    Py_ssize_t count
+
+
+cdef inline bint precedes(int64_t key, int64_t row, int64_t other_key, int64_t other_row) noexcept nogil:
+    return (key < other_key) | ((key == other_key) & (row < other_row))
+
+
+cdef inline Pairs part(Pairs pairs, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    return Pairs(pairs.keys + start, pairs.rows + start, stop - start)
+
+
+cdef inline void sort_small(Pairs pairs) noexcept nogil:
+    """Count the pairs that precede each pair, a vector at a time, and put it there."""
+    cdef int64_t[SMALL_SORT] keys
+    cdef int64_t[SMALL_SORT] rows
+    cdef int64_t[SMALL_SORT] ranks
+    cdef i64v key, row, rank, other
+    cdef Py_ssize_t i = 0, j
+    while i < pairs.count:
+        key, row, rank = load_i64(pairs.keys + i), load_i64(pairs.rows + i), splat_i64(0)
+        for j in range(pairs.count):
+            other = splat_i64(pairs.keys[j])
+            rank = rank - (less_i64(other, key) | (~less_i64(key, other) & less_i64(splat_i64(pairs.rows[j]), row)))
+        store(keys + i, key)
+        store(rows + i, row)
+        store(ranks + i, rank)
+        i += F64_LANES
+    for i in range(pairs.count):
+        pairs.keys[ranks[i]], pairs.rows[ranks[i]] = keys[i], rows[i]
+
+
+cdef inline void swap(Pairs pairs, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    pairs.keys[i], pairs.keys[j] = pairs.keys[j], pairs.keys[i]
+    pairs.rows[i], pairs.rows[j] = pairs.rows[j], pairs.rows[i]
+
+
+cdef inline Py_ssize_t choose_pivot(Pairs pairs) noexcept nogil:
+    """The median of three pairs at scrambled places, which no natural order defeats."""
+    cdef uint64_t scramble = (<uint64_t>pairs.rows[0] + pairs.count) * 0x9E3779B97F4A7C15ULL
+    cdef Py_ssize_t third = pairs.count // 3
+    cdef Py_ssize_t a = ((scramble >> 48) * third) >> 16, b = a + third, c = b + third
+    cdef bint ab = precedes(pairs.keys[a], pairs.rows[a], pairs.keys[b], pairs.rows[b])
+    cdef bint bc = precedes(pairs.keys[b], pairs.rows[b], pairs.keys[c], pairs.rows[c])
+    cdef bint ac = precedes(pairs.keys[a], pairs.rows[a], pairs.keys[c], pairs.rows[c])
+    return a + third * ((ab == bc) + 2 * ((ab != bc) & (ab == ac)))
+
+
+cdef inline Py_ssize_t partition(Pairs pairs) noexcept nogil:
+    """Put some pair in its final place, with the earlier ones before it, and return that place."""
+    cdef Py_ssize_t i, split = 0, last = pairs.count - 1
+    cdef int64_t pivot_key, pivot_row, key, row
+    swap(pairs, choose_pivot(pairs), last)
+    pivot_key, pivot_row = pairs.keys[last], pairs.rows[last]
+    for i in range(last):
+        key, row = pairs.keys[i], pairs.rows[i]
+        pairs.keys[i], pairs.rows[i] = pairs.keys[split], pairs.rows[split]
+        pairs.keys[split], pairs.rows[split] = key, row
+        split += precedes(key, row, pivot_key, pivot_row)
+    swap(pairs, split, last)
+    return split
+
+
+cdef inline void order(Pairs pairs, Py_ssize_t first, Py_ssize_t stop, Worker* worker) noexcept nogil:
+    """Give places ``first`` to ``stop`` what a full sort would, with all earlier pairs before them."""
+    cdef Py_ssize_t split
+    while first < pairs.count and stop > 0:
+        if pairs.count <= SMALL_SORT:
+            sort_small(pairs)
+            return
+        if pairs.count > LONG_PARTITION and worker.should_stop(worker):
+            return
+        split = partition(pairs)
+        # Recursion takes the shorter side, which keeps its depth logarithmic.
+        if 2 * split < pairs.count:
+            order(part(pairs, 0, split), first, stop, worker)
+            pairs = part(pairs, split + 1, pairs.count)
+            first, stop = first - split - 1, stop - split - 1
+        else:
+            order(part(pairs, split + 1, pairs.count), first - split - 1, stop - split - 1, worker)
+            pairs.count = split

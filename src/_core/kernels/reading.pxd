@@ -1,0 +1,116 @@
+"""Reading any dtype and layout as float64, the one place that knows them all."""
+
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from kernels.matrix cimport *
+from kernels.vectors cimport store
+from platform.simd cimport *
+
+
+cdef struct half:
+    uint16_t bits
+
+# The dtypes with a widening vector load, which the exact distance reads in place.
+ctypedef fused fast_element:
+    uint8_t
+    half
+    float
+    double
+
+ctypedef fused other_element:
+    int8_t
+    uint16_t
+    int16_t
+    uint32_t
+    int32_t
+    uint64_t
+    int64_t
+
+cdef enum:
+    CACHE_LINE = 64
+    PREFETCHED_BYTES = 1024  # by then the hardware has seen the stream
+
+
+cdef inline double value_at(const fast_element* values) noexcept nogil:
+    if fast_element is half:
+        return float_of_half(values.bits)
+    else:
+        return values[0]
+
+
+cdef inline f64v vector_at(const fast_element* values) noexcept nogil:
+    if fast_element is uint8_t:
+        return widen_u8(values)
+    elif fast_element is half:
+        return widen_f16(&values.bits)
+    elif fast_element is float:
+        return widen_f32(values)
+    else:
+        return load_f64(values)
+
+
+cdef inline void read_fast(
+    const fast_element* values, Py_ssize_t stride, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef Py_ssize_t j = 0
+    if stride == sizeof(fast_element):
+        while j + F64_LANES <= count:
+            store(out + j, vector_at(values + j))
+            j += F64_LANES
+    while j < count:
+        out[j] = value_at(<const fast_element*>(<const char*>values + j * stride))
+        j += 1
+
+
+cdef inline void read_other(
+    const other_element* values, Py_ssize_t stride, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef Py_ssize_t j
+    if stride == sizeof(other_element):  # the compiler vectorises this one
+        for j in range(count):
+            out[j] = <double>values[j]
+    else:
+        for j in range(count):
+            out[j] = <double>(<const other_element*>(<const char*>values + j * stride))[0]
+
+
+cdef inline void read_span(
+    const Matrix* matrix, Py_ssize_t row, Py_ssize_t column, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef const char* start = address(matrix, row, column)
+    cdef Py_ssize_t stride = matrix.column_stride
+    if matrix.dtype == FLOAT32:
+        read_fast(<const float*>start, stride, count, out)
+    elif matrix.dtype == FLOAT64:
+        read_fast(<const double*>start, stride, count, out)
+    elif matrix.dtype == FLOAT16:
+        read_fast(<const half*>start, stride, count, out)
+    elif matrix.dtype == UINT8:
+        read_fast(<const uint8_t*>start, stride, count, out)
+    elif matrix.dtype == INT8:
+        read_other(<const int8_t*>start, stride, count, out)
+    elif matrix.dtype == UINT16:
+        read_other(<const uint16_t*>start, stride, count, out)
+    elif matrix.dtype == INT16:
+        read_other(<const int16_t*>start, stride, count, out)
+    elif matrix.dtype == UINT32:
+        read_other(<const uint32_t*>start, stride, count, out)
+    elif matrix.dtype == INT32:
+        read_other(<const int32_t*>start, stride, count, out)
+    elif matrix.dtype == UINT64:
+        read_other(<const uint64_t*>start, stride, count, out)
+    else:
+        read_other(<const int64_t*>start, stride, count, out)
+
+
+cdef inline void read_row(const Matrix* matrix, Py_ssize_t row, double* out) noexcept nogil:
+    read_span(matrix, row, 0, matrix.columns, out)
+
+
+cdef inline void prefetch_row(const Matrix* matrix, Py_ssize_t row) noexcept nogil:
+    cdef const char* start = address(matrix, row, 0)
+    cdef Py_ssize_t offset = 0, size = min(matrix.columns * matrix.itemsize, <Py_ssize_t>PREFETCHED_BYTES)
+    while offset < size:
+        prefetch(start + offset)
+        offset += CACHE_LINE
+    prefetch(start + size - 1)

@@ -1,0 +1,102 @@
+"""Rows waiting for their exact distance, each with a float32 score: the lower, the more promising.
+
+Every array here must allow reading and writing one vector past its end.
+"""
+
+from libc.float cimport FLT_MAX
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+
+from kernels.vectors cimport *
+from platform.simd cimport *
+
+
+cdef enum:
+    BISECTIONS = 24
+    GROUPS_PER_RANK = 4  # an eighth of the best scores then share a group
+
+cdef struct Shortlist:
+    float* scores
+    int32_t* rows
+    Py_ssize_t count
+
+
+cdef inline void append(Shortlist* shortlist, f32v scores, i32v rows, unsigned mask) noexcept nogil:
+    store(shortlist.scores + shortlist.count, compress(bits_of_f32(scores), mask))
+    store(shortlist.rows + shortlist.count, compress(rows, mask))
+    shortlist.count += count_bits(mask)
+
+
+cdef inline unsigned lanes_before(Py_ssize_t count) noexcept nogil:
+    return (1u << min(count, <Py_ssize_t>F32_LANES)) - 1
+
+
+cdef inline Py_ssize_t sift(Shortlist* shortlist, float taken_up_to, float cutoff, int32_t* taken) noexcept nogil:
+    """Drop scores above the cutoff, move the rows of the best to ``taken``, and count those."""
+    cdef Shortlist kept = Shortlist(shortlist.scores, shortlist.rows, 0)
+    cdef Py_ssize_t i = 0, count = shortlist.count, taken_count = 0
+    cdef unsigned alive, best
+    cdef f32v scores
+    cdef i32v rows
+    while i < count:
+        scores, rows = load_f32(kept.scores + i), load_i32(kept.rows + i)
+        alive = at_most_f32(scores, splat_f32(cutoff)) & lanes_before(count - i)
+        best = 0
+        if taken != NULL:
+            best = at_most_f32(scores, splat_f32(taken_up_to)) & alive
+            store(taken + taken_count, compress(rows, best))
+            taken_count += count_bits(best)
+        append(&kept, scores, rows, alive & ~best)
+        i += F32_LANES
+    shortlist.count = kept.count
+    return taken_count
+
+
+cdef inline void drop_above(Shortlist* shortlist, float cutoff) noexcept nogil:
+    sift(shortlist, cutoff, cutoff, NULL)
+
+
+cdef inline Py_ssize_t count_at_most(const f32v* scores, Py_ssize_t vectors, float bound) noexcept nogil:
+    cdef Py_ssize_t i, count = 0
+    for i in range(vectors):
+        count += count_bits(at_most_f32(scores[i], splat_f32(bound)))
+    return count
+
+
+cdef inline float bound_of_best(float* scores, Py_ssize_t count, Py_ssize_t wanted, f32v* minima) noexcept nogil:
+    """A value that at least ``wanted`` scores do not exceed (or all of them), and seldom many more.
+
+    The scores are dealt into groups, and bisection finds a value that ``wanted`` of the groups'
+    minima do not exceed. ``minima`` is scratch for ``count`` floats.
+    """
+    cdef Py_ssize_t vectors = (count + F32_LANES - 1) // F32_LANES
+    cdef Py_ssize_t groups = min(vectors, (GROUPS_PER_RANK * wanted + F32_LANES - 1) // F32_LANES)
+    cdef Py_ssize_t i, start = 0, within
+    cdef f32v lowest = splat_f32(INFINITY), highest = splat_f32(-INFINITY)
+    cdef float low, high, middle, bound = INFINITY
+    cdef int _step
+    if count <= wanted + wanted // 8:
+        return bound
+    store(scores + count, splat_f32(INFINITY))
+    for i in range(groups):
+        minima[i] = splat_f32(INFINITY)
+    while start < vectors:
+        for i in range(min(groups, vectors - start)):
+            minima[i] = min_f32(load_f32(scores + (start + i) * F32_LANES), minima[i])
+        start += groups
+    for i in range(groups):
+        lowest = min_f32(minima[i], lowest)
+        # x - x is NaN for an infinite x, which the maximum then passes over.
+        highest = max_f32(minima[i] + (minima[i] - minima[i]), highest)
+    low, high = max(-lane_max(<f32v>-lowest), -FLT_MAX), lane_max(highest)
+    middle = high
+    for _step in range(BISECTIONS):
+        within = count_at_most(minima, groups, middle)
+        if within < wanted:
+            low = middle
+        else:
+            bound = high = middle
+            if within <= wanted + wanted // 8:
+                break
+        middle = 0.5 * low + 0.5 * high
+    return bound

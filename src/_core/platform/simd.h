@@ -1,0 +1,41 @@
+/* Vector types, and the operations on them that C's operators cannot spell.
+ *
+ * The compiler's flags choose the instruction set. Each simd_*.h supplies its widths and its
+ * intrinsics; simd_lanes.h supplies what GCC and Clang can derive from the types alone.
+ * simd.pxd documents every operation.
+ */
+#ifndef NEARWISE_SIMD_H
+#define NEARWISE_SIMD_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(NEARWISE_ONE_LANE) || !defined(__GNUC__)
+#include "simd_one_lane.h"
+#elif defined(__x86_64__)
+#include "simd_x86.h"
+#elif defined(__aarch64__)
+#include "simd_neon.h"
+#else
+#include "simd_one_lane.h"
+#endif
+
+#define CODE_RUN (SUMS_IN_HALVES ? 32 : 8192)
+
+static inline f32v load_f32(const void *from) { f32v v; memcpy(&v, from, sizeof v); return v; }
+static inline f64v load_f64(const void *from) { f64v v; memcpy(&v, from, sizeof v); return v; }
+static inline i32v load_i32(const void *from) { i32v v; memcpy(&v, from, sizeof v); return v; }
+static inline i64v load_i64(const void *from) { i64v v; memcpy(&v, from, sizeof v); return v; }
+
+static inline f32v splat_f32(float x) { f32v zero = {0}; return x - zero; }
+static inline f64v splat_f64(double x) { f64v zero = {0}; return x - zero; }
+static inline i32v splat_i32(int32_t x) { i32v zero = {0}; return x - zero; }
+static inline i64v splat_i64(int64_t x) { i64v zero = {0}; return x - zero; }
+
+static inline i32v bits_of_f32(f32v v) { return load_i32(&v); }
+static inline i64v bits_of_f64(f64v v) { return load_i64(&v); }
+static inline f32v f32_of_bits(i32v v) { return load_f32(&v); }
+static inline f64v f64_of_bits(i64v v) { return load_f64(&v); }
+
+#endif

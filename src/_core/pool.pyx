@@ -1,0 +1,202 @@
+"""The one thread pool.
+
+The calling thread works too, and all threads pull chunks from an atomic cursor. Helpers are bare
+threads that never touch Python, so handing them work takes no GIL. Three locks, used as
+semaphores, are the whole protocol:
+
+    reserved  held by the call that is using the helper; concurrent calls take what is free
+    start     released to offer a task; a caller that gets it back first has withdrawn the offer
+    done      released by the helper when it has left the task
+
+Only the caller can see signals. It looks for them whenever a kernel asks whether to stop.
+"""
+
+import os
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
+
+from boundary.tasks cimport ChunkFunction, Pool
+from kernels.worker cimport Arena, Worker, recycle, release
+from platform.atomic cimport clock_seconds, relax_cpu, shared_add, shared_read
+
+from nearwise._core import cores
+
+
+cdef extern from "pythread.h" nogil:
+    ctypedef void* Lock "PyThread_type_lock"
+    Lock PyThread_allocate_lock()
+    int PyThread_acquire_lock(Lock, int wait)
+    int PyThread_acquire_lock_timed(Lock, long long microseconds, int interruptible)
+    void PyThread_release_lock(Lock)
+    unsigned long PyThread_start_new_thread(void (*)(void*) noexcept nogil, void*)
+
+
+cdef enum:
+    MOST_HELPERS = 255
+    CYCLES_PER_THREAD = 60000  # less work does not repay waking one (the small-jobs benchmark)
+    SPIN_MICROSECONDS = 100  # about what a sleep and a wake-up cost
+    POLL_MICROSECONDS = 30000
+
+cdef struct Task:
+    ChunkFunction do_chunk
+    void* job
+    int64_t chunks
+    int64_t cursor
+    int64_t stopped
+    int64_t exhausted
+    PyObject* listener
+    double next_poll
+
+cdef struct Participant:
+    Worker worker
+    Task* task
+    bint is_caller
+
+cdef struct Helper:
+    Lock reserved
+    Lock start
+    Lock done
+    Task* task
+
+cdef Helper[MOST_HELPERS] helpers
+cdef int helper_count = 0
+
+
+cdef class Listener:
+    """The caller's link to Python while a task runs."""
+
+    cdef object progress
+    cdef const int64_t* done
+    cdef object error
+
+    cdef bint poll(self) noexcept:
+        try:
+            PyErr_CheckSignals()
+            if self.progress is not None:
+                self.progress(shared_read(self.done))
+        except BaseException as error:
+            self.error = error
+        return self.error is not None
+
+
+cdef bint should_stop(Worker* worker) noexcept nogil:
+    cdef Participant* participant = <Participant*>worker
+    cdef Task* task = participant.task
+    if worker.scratch.exhausted:
+        shared_add(&task.exhausted, 1)
+        shared_add(&task.stopped, 1)
+    elif participant.is_caller and not shared_read(&task.stopped) and clock_seconds() > task.next_poll:
+        with gil:
+            shared_add(&task.stopped, (<Listener>task.listener).poll())
+        task.next_poll = clock_seconds() + POLL_MICROSECONDS * 1e-6
+    return shared_read(&task.stopped) != 0
+
+
+cdef void work(Participant* participant) noexcept nogil:
+    cdef Task* task = participant.task
+    cdef int64_t chunk
+    while not should_stop(&participant.worker):
+        chunk = shared_add(&task.cursor, 1)
+        if chunk >= task.chunks:
+            break
+        recycle(&participant.worker.scratch)
+        task.do_chunk(task.job, chunk, &participant.worker)
+    release(&participant.worker.scratch)
+
+
+cdef inline Participant join(Task* task, bint is_caller) noexcept nogil:
+    return Participant(Worker(Arena(NULL, 0, False), should_stop), task, is_caller)
+
+
+cdef bint acquire_soon(Lock lock) noexcept nogil:
+    cdef double deadline = clock_seconds() + SPIN_MICROSECONDS * 1e-6
+    while not PyThread_acquire_lock(lock, False):
+        if clock_seconds() > deadline:
+            return False
+        relax_cpu()
+    return True
+
+
+cdef void serve(void* argument) noexcept nogil:
+    cdef Helper* helper = <Helper*>argument
+    cdef Participant participant
+    while True:
+        if not acquire_soon(helper.start):
+            PyThread_acquire_lock(helper.start, True)
+        participant = join(helper.task, False)
+        work(&participant)
+        PyThread_release_lock(helper.done)
+
+
+cdef void hire(int wanted) noexcept:
+    """Runs under the GIL. If the system refuses a thread, calls go on with fewer."""
+    global helper_count
+    cdef Helper* helper
+    while helper_count < wanted:
+        helper = &helpers[helper_count]
+        helper[0] = Helper(PyThread_allocate_lock(), PyThread_allocate_lock(), PyThread_allocate_lock(), NULL)
+        if not (helper.reserved and helper.start and helper.done):
+            return
+        PyThread_acquire_lock(helper.start, True)
+        PyThread_acquire_lock(helper.done, True)
+        if PyThread_start_new_thread(serve, helper) == <unsigned long>-1:
+            return
+        helper_count += 1
+
+
+cdef void lead(Task* task, int wanted, int hired) noexcept nogil:
+    cdef Helper* team[MOST_HELPERS]
+    cdef Participant caller = join(task, True)
+    cdef int i, size = 0
+    for i in range(hired):
+        if size < wanted and PyThread_acquire_lock(helpers[i].reserved, False):
+            team[size] = &helpers[i]
+            size += 1
+            helpers[i].task = task
+            PyThread_release_lock(helpers[i].start)
+    work(&caller)
+    for i in range(size):
+        if not PyThread_acquire_lock(team[i].start, False) and not acquire_soon(team[i].done):
+            while not PyThread_acquire_lock_timed(team[i].done, POLL_MICROSECONDS, False):
+                should_stop(&caller.worker)
+        PyThread_release_lock(team[i].reserved)
+
+
+cdef int run(
+    ChunkFunction do_chunk, void* job, Py_ssize_t chunks, int threads, object progress, const int64_t* done
+) except -1:
+    cdef Listener listener = Listener.__new__(Listener)
+    cdef Task task = Task(do_chunk, job, chunks, 0, 0, 0, <PyObject*>listener, clock_seconds() + POLL_MICROSECONDS * 1e-6)
+    cdef int hired, wanted = min(threads, chunks, MOST_HELPERS + 1) - 1
+    listener.progress, listener.done = progress, done
+    hire(wanted)
+    hired = helper_count
+    with nogil:
+        lead(&task, wanted, hired)
+    if listener.error is not None:
+        raise listener.error
+    if task.exhausted:
+        raise MemoryError("not enough memory for this call's result and scratch space")
+    return 0
+
+
+cdef int threads_for(object n_jobs, double cycles) except -1:
+    if cycles < 2 * CYCLES_PER_THREAD:
+        return 1
+    return <int>min(<double>cores.thread_count(n_jobs), cycles / CYCLES_PER_THREAD)
+
+
+def _forget_helpers():
+    """A forked child has none of its parent's threads."""
+    global helper_count
+    helper_count = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_helpers)
+
+cdef Pool pool = Pool(threads_for, run)
+interface = PyCapsule_New(&pool, "nearwise._core.pool.interface", NULL)

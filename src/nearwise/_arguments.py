@@ -1,0 +1,37 @@
+"""Checks on scalar arguments."""
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+
+def as_integer(value: Any, name: str) -> int:
+    if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    return operator.index(value)
+
+
+def as_real(value: object, name: str) -> float:
+    if not isinstance(value, (float, int, numbers.Real)):  # the first two are found much sooner
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    return float(value)
+
+
+def as_k(k: int, available: int, what: str) -> int:
+    k = k if type(k) is int else as_integer(k, "k")
+    if k < 1:
+        raise ValueError(f"k must be at least 1, not {k}")
+    if k > available:
+        raise ValueError(f"k={k} is more than the {available} {what}")
+    return k
+
+
+def as_n_jobs(n_jobs: int | None) -> int | None:
+    if n_jobs is None:
+        return None
+    n_jobs = as_integer(n_jobs, "n_jobs")
+    if n_jobs == 0:
+        raise ValueError("n_jobs cannot be 0: pass a number of threads, or -1 or None for all")
+    return n_jobs

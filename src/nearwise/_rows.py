@@ -1,0 +1,121 @@
+"""Checking rows of coordinates, and making an index's own copy of them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nearwise import _config
+from nearwise._arrays import (
+    GREATEST_SAFE_INTEGER,
+    Array,
+    as_real_array,
+    describe_place,
+    first_place,
+    refuse_rounded_integers,
+)
+from nearwise._core import engine_arrays
+from nearwise._metrics import Metric
+
+Labels: TypeAlias = tuple[Any, ...] | None
+
+# Sums of squares stay within float64; under the angular metrics, so do products of two such sums.
+_GREATEST_VALUE = 1e150
+_GREATEST_ANGULAR_VALUE = 1e70
+_LEAST_ANGULAR_ROW = 1e-70
+
+_LEAST_NARROWED_VALUES = 1 << 16
+_NARROWING_SAMPLE = 64  # rows
+
+
+def as_rows(data: Any, name: str, *, one_row_is_fine: bool = False) -> Array:
+    """A two-dimensional array, or one row, in a dtype that the core reads. Values are not yet checked."""
+    array = as_real_array(data, name)
+    if array.ndim != 2 and not (one_row_is_fine and array.ndim == 1):
+        hint = ": use .reshape(-1, 1) for one column, or .reshape(1, -1) for one row" if array.ndim == 1 else ""
+        raise ValueError(f"{name} must have two dimensions, rows by columns, but has shape {array.shape}{hint}")
+    if array.ndim == 2 and array.shape[1] == 0:
+        raise ValueError(f"{name} has no columns")
+    if array.dtype.char == "g":
+        return _narrow_long_doubles(array, name)
+    return array.view(np.uint8) if array.dtype.char == "?" else array
+
+
+def _narrow_long_doubles(array: Array, name: str) -> Array:
+    with np.errstate(over="ignore", under="ignore"):
+        place = first_place(array, lambda block: (block.astype(np.float64) != block) & ~np.isnan(block))
+    if place is not None:
+        raise ValueError(
+            f"{name} has {array[place]!s} at {describe_place(place)}, which float64 cannot hold exactly: "
+            "subtract an origin, or round it with .astype(float)"
+        )
+    return array.astype(np.float64)
+
+
+def check_values(data: Any, rows: Array, name: str, metric: Metric, n_jobs: int | None) -> float:
+    """Refuse values on which the distance would be wrong, and return the greatest magnitude."""
+    greatest, least_row, _ = engine_arrays.take_in(_config.kernels, rows, None, metric.is_angular, n_jobs)
+    _judge(data, rows, name, metric, greatest, least_row)
+    return greatest
+
+
+def checked_copy(data: Any, rows: Array, name: str, metric: Metric, n_jobs: int | None) -> Array:
+    """A dense copy in the smallest dtype that holds every value: less to store, and less to fetch."""
+    for dtype in _storage_dtypes(rows):
+        copy = np.empty(rows.shape, dtype)
+        greatest, least_row, is_exact = engine_arrays.take_in(_config.kernels, rows, copy, metric.is_angular, n_jobs)
+        _judge(data, rows, name, metric, greatest, least_row)
+        if is_exact:
+            break
+    copy.flags.writeable = False
+    return copy
+
+
+def _storage_dtypes(rows: Array) -> list[Any]:
+    """Those that suit a sample, narrowest first. The last always holds every value."""
+    if rows.size < _LEAST_NARROWED_VALUES:
+        return [rows.dtype]
+    sample = rows[:: len(rows) // _NARROWING_SAMPLE + 1]
+    narrower = [dtype for dtype in map(np.dtype, ("uint8", "float32")) if dtype.itemsize < rows.itemsize]
+    return [
+        dtype
+        for dtype in narrower
+        if engine_arrays.take_in(_config.kernels, sample, np.empty(sample.shape, dtype), False, 1)[2]
+    ] + [rows.dtype]
+
+
+def _judge(data: Any, rows: Array, name: str, metric: Metric, greatest: float, least_row: float) -> None:
+    if not greatest < GREATEST_SAFE_INTEGER:
+        limit = np.float64(_GREATEST_ANGULAR_VALUE if metric.is_angular else _GREATEST_VALUE)
+        if not greatest <= limit:
+            place = first_place(rows, lambda block: ~(np.abs(block) <= limit)) or ()
+            found = f"{name} has {'NaN' if np.isnan(rows[place]) else rows[place]} at {describe_place(place)}"
+            if np.isfinite(rows[place]):
+                raise ValueError(f"{found}: a magnitude above {limit:g} overflows the distance, so rescale the data")
+            raise ValueError(f"{found}: every value must be finite")
+        refuse_rounded_integers(data, rows, name)
+    if metric.is_angular and least_row < _LEAST_ANGULAR_ROW:
+        place = first_place(np.atleast_2d(rows), lambda block: np.abs(block).max(axis=1) == least_row) or (0,)
+        raise ValueError(
+            f"{name} has a magnitude of only {least_row:g} in row {place[0]}: under {metric.name}, "
+            f"a row that is not zero must reach {_LEAST_ANGULAR_ROW:g}, so rescale the data"
+        )
+
+
+def column_labels(data: Any) -> Labels:
+    """A DataFrame's column labels, or those of one of its rows."""
+    if type(data) is np.ndarray:
+        return None
+    if hasattr(data, "columns"):
+        return tuple(data.columns)
+    return tuple(data.index) if hasattr(data, "iloc") else None
+
+
+def check_labels(data: Any, name: str, expected: tuple[Any, ...], source: str) -> None:
+    """Names must match in order. Other labels, such as default numbers, count only when shuffled."""
+    labels = column_labels(data)
+    if labels is None or labels == expected:
+        return
+    is_shuffled = set(labels) == set(expected)
+    if is_shuffled or all(isinstance(label, str) for label in labels + expected):
+        fault = "are in another order than" if is_shuffled else "differ from"
+        raise ValueError(f"the columns of {name} {fault} those of {source}: got {list(labels)}, not {list(expected)}")

@@ -1,0 +1,101 @@
+"""Distance matrices."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearwise import _config
+from nearwise._arguments import as_n_jobs
+from nearwise._arrays import Array
+from nearwise._core import engine_arrays
+from nearwise._metrics import Metric, resolve_metric
+from nearwise._rows import as_rows, check_labels, check_values, column_labels
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_LEAST_PRODUCT = {_SINGLE: 1e-37, _DOUBLE: 1e-307}
+
+
+def pairwise_distances(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    metric: str = "euclidean",
+    out: Array | None = None,
+    n_jobs: int | None = None,
+    *,
+    p: float = 2,
+) -> Array:
+    """The distance from each row of ``X`` to each row of ``Y``.
+
+    Every entry is within 1e-4 (float32) or 1e-11 (float64) of its true value, relatively, whatever
+    the data's offset. So equal rows are at exactly 0.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, d)
+    Y : array-like of shape (n, d), optional
+        ``X`` by default.
+    metric : str, default "euclidean"
+        Any metric of `BruteForce`.
+    out : ndarray of shape (m, n), optional
+        Where to write the result. It must have the result's dtype.
+    n_jobs : int, optional
+        The number of threads, as in joblib. All usable cores by default.
+    p : float, default 2
+        The power of the Minkowski metric.
+
+    Returns
+    -------
+    ndarray of shape (m, n)
+        float32 if each input is float32 or float16, and float64 otherwise.
+
+    Examples
+    --------
+    >>> pairwise_distances([[0, 0], [3, 4]], metric="sqeuclidean")
+    array([[ 0., 25.],
+           [25.,  0.]])
+    """
+    resolved, n_jobs = resolve_metric(metric, p), as_n_jobs(n_jobs)
+    x = as_rows(X, "X")
+    y = x if Y is None else as_rows(Y, "Y")
+    if (labels := column_labels(X)) is not None:
+        check_labels(Y, "Y", labels, "X")
+    if y.shape[1] != x.shape[1]:
+        raise ValueError(f"Y has {y.shape[1]} columns, but X has {x.shape[1]}")
+    dtype = _SINGLE if x.dtype.char in "ef" and y.dtype.char in "ef" else _DOUBLE
+    if out is not None:
+        _check_out(out, (len(x), len(y)), dtype, x, y)
+
+    x_magnitude = check_values(X, x, "X", resolved, n_jobs)
+    y_magnitude = x_magnitude if Y is None else check_values(Y, y, "Y", resolved, n_jobs)
+    _refuse_underflow(resolved, x_magnitude, y_magnitude, dtype)
+    if out is None:
+        out = np.empty((len(x), len(y)), dtype)
+    if out.size and not engine_arrays.fill_pairwise(_config.kernels, x, y, out, resolved.kind, resolved.p, False, n_jobs):
+        raise ValueError(
+            f"X and Y reach a magnitude of {max(x_magnitude, y_magnitude):g}, at which {resolved.name} distances "
+            f"overflow {dtype}: pass float64, or rescale the data"
+        )
+    return out
+
+
+def _check_out(out: Array, shape: tuple[int, int], dtype: object, x: Array, y: Array) -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if out.shape != shape or out.dtype != dtype:
+        raise ValueError(f"out must be {dtype} of shape {shape}, not {out.dtype} of shape {out.shape}")
+    if not (out.flags.writeable and out.flags.aligned):
+        raise ValueError("out must be writeable and aligned")
+    if np.shares_memory(out, x) or np.shares_memory(out, y):
+        raise ValueError("out must not share memory with X or Y")
+
+
+def _refuse_underflow(metric: Metric, x_magnitude: float, y_magnitude: float, dtype: np.dtype[np.floating]) -> None:
+    """Refuse data so small that the whole matrix would round to zero."""
+    if metric.name == "sqeuclidean":
+        x_magnitude = y_magnitude = max(x_magnitude, y_magnitude)
+    elif metric.name != "inner_product":
+        return
+    if x_magnitude and y_magnitude and x_magnitude * y_magnitude < _LEAST_PRODUCT[dtype]:
+        raise ValueError(
+            f"X and Y reach a magnitude of only {max(x_magnitude, y_magnitude):g}, at which {metric.name} distances "
+            f"underflow {dtype}: rescale the data"
+        )

@@ -1,0 +1,140 @@
+"""Choosing the few directions, if there are any, in which wide rows are worth coding.
+
+Any basis gives exact answers (see the core's kernels/projection.pxd), so everything here is
+about speed, except that ``_within_unit_norm`` must hold. Products go through the core, because
+NumPy's BLAS would ignore ``n_jobs`` and leave its own threads spinning beside ours.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise import _config
+from nearwise._arrays import Array
+from nearwise._core import engine_arrays
+from nearwise._metrics import Metric, resolve_metric
+
+Floats: TypeAlias = NDArray[np.float32]
+
+# Set by the image cases of the brute-force benchmark.
+_LEAST_ROWS = 8192
+_LEAST_COLUMNS = 128
+_MOST_COLUMNS = 8192
+_SAMPLE_ROWS = 1536
+_PROBES = 128  # further rows, which stand in for queries
+_BLOCK = 32  # directions found at a time
+_MOST_COMPONENTS = 256
+_POWER_STEPS = 2
+_CHECK_COST = 300  # of a survivor, in coded columns of one pair for each byte of its row
+
+_PRODUCTS = resolve_metric("inner_product").kind
+
+
+def find_basis(rows: Array, metric: Metric, frame: tuple[Array, float], n_jobs: int | None) -> Floats | None:
+    """Add blocks of principal directions for as long as a sample says that searches get cheaper."""
+    count, columns = rows.shape
+    if count < _LEAST_ROWS or not _LEAST_COLUMNS <= columns <= _MOST_COLUMNS:
+        return None
+    places = (np.arange(1, _PROBES + _SAMPLE_ROWS + 1) * 0.6180339887498949 % 1 * count).astype(np.intp)
+    probes = _images(rows[places[:_PROBES]], metric, frame)
+    if _effective_dimension(probes, n_jobs) > columns / 5:
+        return None
+    sample = _images(rows[places[_PROBES:]], metric, frame)
+    trial = _Trial(probes, sample, n_jobs)
+    transposed = np.ascontiguousarray(sample.T)
+    basis = best = sample[:0]
+    best_cost = full_cost = count * columns + 20 * _CHECK_COST * columns * rows.itemsize
+    while len(basis) + _BLOCK <= min(_MOST_COMPONENTS, columns // 2) and count * (len(basis) + _BLOCK) < best_cost:
+        block = sample[len(basis) : len(basis) + _BLOCK]
+        for _ in range(_POWER_STEPS):
+            block = _orthonormal(block, basis, n_jobs)
+            block = _products(_products(block, sample, n_jobs), transposed, n_jobs)
+        block = _orthonormal(_orthonormal(block, basis, n_jobs), basis, n_jobs)
+        basis = np.concatenate([basis, block])
+        survivors = trial.survivors_with(block) * (count / _SAMPLE_ROWS) ** 0.25
+        cost = count * len(basis) + 10 * survivors * _CHECK_COST * columns * rows.itemsize
+        if cost < best_cost:
+            best, best_cost = basis, cost
+    if best_cost > 0.75 * full_cost:
+        return None
+    # The last direction makes way for the length of the remainder.
+    return _within_unit_norm(_mixed(best[:-1], n_jobs), n_jobs)
+
+
+def _products(a: Array, b: Array, n_jobs: int | None) -> Array:
+    """``a @ b.T``, in the dtype of ``a``."""
+    out = np.empty((len(a), len(b)), a.dtype)
+    if out.size:
+        engine_arrays.fill_pairwise(_config.kernels, a, b, out, _PRODUCTS, 2, True, n_jobs)
+    return np.negative(out, out=out)
+
+
+def _squared_norms(rows: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
+
+def _images(rows: Array, metric: Metric, frame: tuple[Array, float]) -> Floats:
+    """The rows in the frame, with outliers pulled in so that they take no directions for themselves."""
+    centre, scale = frame
+    values = rows.astype(np.float64)
+    if metric.name == "cosine":
+        values /= np.sqrt(np.maximum(_squared_norms(values), 1e-200))[:, None]
+    values -= centre[: rows.shape[1]]
+    values *= np.minimum(scale, 2 / np.sqrt(np.maximum(_squared_norms(values), 1e-300)))[:, None]
+    return values.astype(np.float32)
+
+
+def _effective_dimension(rows: Floats, n_jobs: int | None) -> float:
+    """Unrelated rows in d even dimensions have a mean squared cosine of 1 / d."""
+    squares = _products(rows, rows, n_jobs) ** 2
+    np.fill_diagonal(squares, 0)
+    return float(_squared_norms(rows).sum()) ** 2 / max(float(squares.sum()), 1e-30)
+
+
+def _orthonormal(block: Floats, basis: Floats, n_jobs: int | None) -> Floats:
+    """Orthonormal directions, outside the basis, that span the block; zeros where it lacks rank."""
+    if len(basis):
+        block = block - _products(_products(block, basis, n_jobs), basis.T, n_jobs)
+    wide = block.astype(np.float64)
+    variances, axes = np.linalg.eigh(_products(wide, wide, n_jobs))
+    weights = np.where(variances > 1e-10 * variances[-1] + 1e-20, np.maximum(variances, 1e-20) ** -0.5, 0)
+    return _products((axes * weights).T[::-1], wide.T, n_jobs).astype(np.float32)
+
+
+def _mixed(basis: Floats, n_jobs: int | None) -> Floats:
+    """The same span with the variance shared out, by a cosine transform, so that all codes use their range."""
+    places = np.arange(len(basis)) + 0.5
+    rotation = np.sqrt(2 / len(basis)) * np.cos(np.pi / len(basis) * np.outer(places, places))
+    return _products(rotation.astype(np.float32), basis.T, n_jobs)
+
+
+def _within_unit_norm(basis: Floats, n_jobs: int | None) -> Floats:
+    """No eigenvalue of B B' exceeds its greatest absolute row sum (Gershgorin).
+
+    The further thousandth covers rounding here, and keeps remainders clear of zero, where their
+    own rounding would matter most.
+    """
+    wide = basis.astype(np.float64)
+    bound = max(float(np.abs(_products(wide, wide, n_jobs)).sum(axis=1).max()), 1.0)
+    return (wide * (0.999 / np.sqrt(bound))).astype(np.float32)
+
+
+class _Trial:
+    """Searches of the sample for the probes' neighbours, under a growing basis."""
+
+    def __init__(self, probes: Floats, sample: Floats, n_jobs: int | None) -> None:
+        self._probes, self._sample, self._n_jobs = probes, sample, n_jobs
+        self._probe_remainders, self._sample_remainders = _squared_norms(probes), _squared_norms(sample)
+        # Half of each squared distance, less the probe's part, with only the basis's products taken off.
+        self._scores = np.tile(self._sample_remainders / 2, (len(probes), 1))
+        self._cutoffs = (self._scores - _products(probes, sample, n_jobs)).min(axis=1, keepdims=True)
+
+    def survivors_with(self, block: Floats) -> float:
+        """Extend the basis, and return the rows that its bound lets through for each one wanted."""
+        probes, sample = _products(self._probes, block, self._n_jobs), _products(self._sample, block, self._n_jobs)
+        self._scores -= _products(probes, sample, self._n_jobs)
+        self._probe_remainders = np.maximum(self._probe_remainders - _squared_norms(probes), 0)
+        self._sample_remainders = np.maximum(self._sample_remainders - _squared_norms(sample), 0)
+        bounds = self._scores - np.outer(np.sqrt(self._probe_remainders), np.sqrt(self._sample_remainders))
+        return float(np.count_nonzero(bounds <= self._cutoffs)) / len(probes)

@@ -1,0 +1,58 @@
+"""Selecting the least or greatest values of an array."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearwise import _config
+from nearwise._arguments import as_integer, as_k, as_n_jobs
+from nearwise._arrays import Array, as_real_array
+from nearwise._core import engine_scan, engine_search
+
+
+def topk(
+    a: ArrayLike, k: int, axis: int = -1, largest: bool = False, n_jobs: int | None = None
+) -> tuple[Array, NDArray[np.int64]]:
+    """The ``k`` least values along an axis, in order, and their places.
+
+    Equal values come in order of place. NaN comes last, also with ``largest=True``.
+
+    Parameters
+    ----------
+    a : array-like
+        Of any real dtype, with at least one dimension.
+    k : int
+        From 1 to the length of the axis.
+    axis : int, default -1
+    largest : bool, default False
+        Select the greatest values instead, greatest first.
+    n_jobs : int, optional
+        The number of threads, as in joblib. All usable cores by default.
+
+    Returns
+    -------
+    values, indices : ndarray
+        Shaped like ``a``, but ``k`` long along the axis. The indices are int64.
+
+    Examples
+    --------
+    >>> topk([5, 1, 4, 1], 3)
+    (array([1, 1, 4]), array([1, 3, 2]))
+    """
+    array, axis, n_jobs = as_real_array(a, "a"), as_integer(axis, "axis"), as_n_jobs(n_jobs)
+    if not -array.ndim <= axis < array.ndim:
+        raise ValueError(f"axis={axis} is out of range: a has {array.ndim} dimensions")
+    k = as_k(k, array.shape[axis], "values of a along the axis")
+    lanes = array.swapaxes(axis, -1)
+    rows = lanes.reshape(-1, lanes.shape[-1])
+    if rows.dtype.char == "g":
+        values, indices = _select_long_doubles(rows, k, largest)
+    else:
+        values, indices = engine_search.select(engine_scan.Selector(_config.kernels, rows, largest), rows, k, n_jobs)
+    shape = (*lanes.shape[:-1], k)
+    return values.reshape(shape).swapaxes(axis, -1), indices.reshape(shape).swapaxes(axis, -1)
+
+
+def _select_long_doubles(rows: Array, k: int, largest: bool) -> tuple[Array, NDArray[np.int64]]:
+    """These do not fit the core's 64-bit keys."""
+    indices = np.argsort(-rows if largest else rows, kind="stable")[:, :k].astype(np.int64)
+    return np.take_along_axis(rows, indices, axis=1), indices
