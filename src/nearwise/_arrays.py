@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-GREATEST_SAFE_INTEGER = 2.0**53
+SAFE_INTEGERS = np.float64(2**53)  # float64 holds every integer below this
 _BLOCK_VALUES = 1 << 20
 
 
@@ -49,12 +49,16 @@ def as_real_array(data: Any, name: str) -> Array:
 def _convert(data: Any, name: str) -> Array:
     if hasattr(data, "toarray") or hasattr(data, "todense"):
         raise TypeError(f"{name} is a sparse matrix, which is not supported: pass a dense array, as from .toarray()")
-    if hasattr(data, "recordmask") and (place := first_place(np.ma.getmaskarray(data), np.asarray)) is not None:
-        raise ValueError(f"{name} has a masked value at {describe_place(place)}: fill or drop it")
     try:
-        return np.asarray(data)
+        array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    is_sequence = isinstance(data, (list, tuple))
+    if any(hasattr(kind, "recordmask") for kind in (set(map(type, data)) if is_sequence else [type(data)])):
+        place = first_place(np.ma.getmaskarray(np.ma.asarray(data)), np.asarray)
+        if place is not None:
+            raise ValueError(f"{name} has a masked value at {describe_place(place)}: fill or drop it")
+    return array
 
 
 def _is_number(kind: type) -> bool:
@@ -72,7 +76,7 @@ def _convert_objects(array: Array, name: str) -> Array:
         converted = array.astype(np.float64)
     except OverflowError:
         raise ValueError(f"{name} has an integer whose magnitude is beyond float64") from None
-    if (np.abs(converted) >= GREATEST_SAFE_INTEGER).any():
+    if (np.abs(converted) >= SAFE_INTEGERS).any():
         refuse_rounded_integers(array, converted, name)
     return converted
 
@@ -85,7 +89,7 @@ def _rounds_in_float64(values: Array) -> Array:
         return np.zeros(values.shape, bool)
     magnitudes = np.abs(values).astype(np.uint64)
     lowest_bits = np.maximum(magnitudes & -magnitudes, np.uint64(1))
-    return np.asarray(magnitudes // lowest_bits >= np.uint64(GREATEST_SAFE_INTEGER))
+    return np.asarray(magnitudes // lowest_bits >= np.uint64(SAFE_INTEGERS))
 
 
 def _refuse_integer(name: str, value: object, place: tuple[int, ...]) -> NoReturn:

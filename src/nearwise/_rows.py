@@ -6,7 +6,7 @@ import numpy as np
 
 from nearwise import _config
 from nearwise._arrays import (
-    GREATEST_SAFE_INTEGER,
+    SAFE_INTEGERS,
     Array,
     as_real_array,
     describe_place,
@@ -84,7 +84,7 @@ def _storage_dtypes(rows: Array) -> list[Any]:
 
 
 def _judge(data: Any, rows: Array, name: str, metric: Metric, greatest: float, least_row: float) -> None:
-    if not greatest < GREATEST_SAFE_INTEGER:
+    if not greatest < SAFE_INTEGERS:
         limit = np.float64(_GREATEST_ANGULAR_VALUE if metric.is_angular else _GREATEST_VALUE)
         if not greatest <= limit:
             place = first_place(rows, lambda block: ~(np.abs(block) <= limit)) or ()

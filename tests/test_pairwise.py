@@ -1,0 +1,114 @@
+from decimal import Decimal, localcontext
+
+import numpy as np
+import pytest
+from datasets import as_dtype, gaussian, layouts, problems
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from oracle import METRICS, measure, metric_id
+
+import nearwise as nw
+
+pytestmark = pytest.mark.usefixtures("level")
+
+
+def true_products(X, Y, metric):
+    """Cancellation defeats float64 here, so use 200 digits."""
+    with localcontext(prec=200):
+        x, y = (np.vectorize(Decimal, otypes=[object])(rows) for rows in (X, Y))
+        products = x @ y.T
+        if metric == "inner_product":
+            return -products.astype(float)
+        norms = np.sqrt(np.outer((x * x).sum(axis=1), (y * y).sum(axis=1)))
+        return (1 - products / np.where(norms == 0, 1, norms)).astype(float)
+
+
+def assert_accurate(X, Y, **options):
+    actual = nw.pairwise_distances(X, Y, **options)
+    X, Y = X.astype(float), Y.astype(float)
+    floor = np.finfo(actual.dtype).smallest_subnormal
+    if options["metric"] in ("cosine", "inner_product"):
+        expected = true_products(X, Y, options["metric"])
+        floor = floor + 1e-28 * (1 if options["metric"] == "cosine" else np.abs(X) @ np.abs(Y).T)
+    else:
+        with np.errstate(all="ignore"):
+            expected = np.array([measure(Y, x, **options)[0] for x in X])
+    tolerance = 1e-4 if actual.dtype == np.float32 else 1e-11
+    np.testing.assert_array_less(np.abs(actual - expected), tolerance * np.abs(expected) + floor)
+
+
+@given(problems(most_rows=150, most_columns=40), st.sampled_from(METRICS), st.booleans(), st.booleans())
+def test_any_problem(problem, options, is_swapped, is_single):
+    X, Y = (as_dtype(rows, "f4") if is_single else rows for rows in (problem[::-1] if is_swapped else problem))
+    if options["metric"] in ("sqeuclidean", "inner_product") and X.dtype.char in "ef" and Y.dtype.char in "ef":
+        assume(all(1e-15 < float(np.abs(rows).max()) < 1e15 for rows in (X, Y)))
+    assert_accurate(X, Y, **options)
+
+
+@pytest.mark.parametrize("options", METRICS, ids=metric_id)
+@pytest.mark.parametrize(("dtype", "offset"), [("f4", 0), ("f4", 3e4), ("f8", 0), ("f8", 1.7e9)])
+def test_wide_rows_with_an_offset(dtype, offset, options, rng):
+    assert_accurate(*((gaussian(rng, n, 300) + offset).astype(dtype) for n in (7, 17)), **options)
+
+
+@pytest.mark.parametrize("columns", [65536, 70000])
+def test_sums_of_very_many_like_terms(columns):
+    X = np.repeat(np.float32([[0], [0.1], [0.7]]), columns, axis=1)
+    assert_accurate(X, X, metric="sqeuclidean")
+
+
+def test_timestamps():
+    distances = nw.pairwise_distances([[1.7e9]], 1.7e9 + np.array([[7], [3], [1], [12]]), "sqeuclidean")
+    assert distances.tolist() == [[49, 9, 1, 144]]
+
+
+@pytest.mark.parametrize("scale", [1e20, 1e-25])
+def test_float32_distances_whose_squares_leave_it(scale):
+    Y = np.float32([[5], [2], [9]]) * np.float32(scale)
+    np.testing.assert_array_equal(nw.pairwise_distances(np.float32([[0]]), Y), Y.T, strict=True)
+
+
+@pytest.mark.parametrize("options", [m for m in METRICS if m["metric"] != "inner_product"], ids=metric_id)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_symmetric_with_a_zero_diagonal(dtype, options, rng):
+    distances = nw.pairwise_distances(gaussian(rng, 150, 20).astype(dtype), **options)
+    np.testing.assert_array_equal(distances, distances.T)
+    np.testing.assert_array_equal(distances == 0, np.eye(150, dtype=bool))
+
+
+@pytest.mark.parametrize("options", METRICS[:7], ids=metric_id)
+@pytest.mark.usefixtures("many_cores")
+def test_threads_and_batches_change_no_bit(options, rng):
+    X, Y = gaussian(rng, 700, 35).astype("f4"), gaussian(rng, 2500, 35).astype("f4")
+    expected = nw.pairwise_distances(X, Y, n_jobs=1, **options)
+    for n_jobs in (2, 7):
+        np.testing.assert_array_equal(nw.pairwise_distances(X, Y, n_jobs=n_jobs, **options), expected)
+        np.testing.assert_array_equal(nw.pairwise_distances(X[:1], Y, n_jobs=n_jobs, **options), expected[:1])
+        np.testing.assert_array_equal(nw.pairwise_distances(X, Y[:3], n_jobs=n_jobs, **options), expected[:, :3])
+
+
+def test_layouts(rng):
+    X = gaussian(rng, 70, 16)
+    for held in layouts(X).values():
+        np.testing.assert_array_equal(nw.pairwise_distances(held), nw.pairwise_distances(X), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "result"), [("f2", "f2", "f4"), ("f4", "f2", "f4"), ("f4", "f8", "f8"), ("u1", "u1", "f8"), ("?", "f4", "f8")]
+)
+def test_the_result_dtype(x, y, result):
+    distances = nw.pairwise_distances(np.zeros((2, 4), x), np.ones((3, 4), y))
+    np.testing.assert_array_equal(distances, np.full((2, 3), 2, result), strict=True)
+
+
+def test_out_with_any_strides(rng):
+    X, Y, whole = gaussian(rng, 40, 5), gaussian(rng, 70, 5), np.zeros((140, 40))
+    out = whole[::2].T
+    assert nw.pairwise_distances(X, Y, out=out) is out
+    np.testing.assert_array_equal(out, nw.pairwise_distances(X, Y))
+    assert not whole[1::2].any()
+
+
+def test_no_rows():
+    assert nw.pairwise_distances(np.empty((0, 3)), np.ones((2, 3))).shape == (0, 2)
+    assert nw.pairwise_distances(np.ones((2, 3)), np.empty((0, 3))).shape == (2, 0)
