@@ -26,6 +26,7 @@ GNU_FLAGS = [
     "--param=max-completely-peel-times=32",
     "-Wno-unused-command-line-argument",
     "-Wno-unused-function",
+    "-Wno-attributes",  # functions in a .pxd must say "inline", even those that are never_inlined
 ]
 AVX2_FLAGS = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
 AVX512_FLAGS = [*AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"]

@@ -20,6 +20,7 @@ cdef enum:
     PACKED_VALUES = 1 << 18  # in one chunk of a build
     SELECTED_VALUES = 1 << 18  # in one batch of rows
 
+cdef double USUAL_ERROR_RATIO = 0.004
 cdef const Pool* pool = import_pool()
 
 
@@ -59,8 +60,12 @@ def can_code(int kind, Py_ssize_t columns):
 
 cdef struct Packing:
     const Kernels* kernels
-    const Scan* scan
+    Scan* scan
     Py_ssize_t chunk_panels
+
+
+cdef void calibrate_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    (<Packing*>job).kernels.find_error_ratio((<Packing*>job).scan, worker)
 
 
 cdef void pack_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -109,6 +114,9 @@ cdef class Scanner:
         cdef Py_ssize_t size = table.floats_per_panel(&self.scan, self.scan.prefers_codes)
         cdef Py_ssize_t values = table.panel_rows * (self.scan.searcher.rows.columns + 128)
         cdef Packing packing = Packing(table, &self.scan, 0)
+        self.scan.error_ratio = USUAL_ERROR_RATIO
+        if self.scan.prefers_codes:
+            pool.run(calibrate_chunk, &packing, 1, 1, None, NULL)
         self.scan.stored_panels = min(self.scan.searcher.rows.rows // table.panel_rows + 1, room // (4 * size))
         if self.scan.stored_panels == 0:
             return

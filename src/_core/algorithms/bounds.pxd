@@ -4,22 +4,30 @@ Distances here are in the frame (frame.pxd), and the *reach* R bounds the true d
 row whose key is within the limit. Under cosine it bounds the chord between unit rows.
 
 Codes. Write q and x for phi of the query and of a row (projection.pxd; phi is the identity without
-a basis), Q and X for their decoded codes, and e >= |q - Q|, w >= |x - X| for their errors. A row's
-ERROR is w, its BASE is |X|^2 - w^2, and w >= eta |X| for eta = least_error_ratio().
+a basis), Q and X for their decoded codes, and a = q - Q, b = x - X. Encoding gives (codes.pxd)
 
-  Near. By the triangle inequality a wanted row has |Q - X| <= R + e + w. Squared, that is
-      BASE - 2 Q.X - 2 (R + e) w  <=  (R + e)^2 - |Q|^2.
-  Far. The term R e grows with the square of a query's distance from the data. Instead use
-  |q - X| <= R + w, and q.X <= Q.X + e |X| <= Q.X + e w / eta:
-      BASE - 2 Q.X - 2 (R + e / eta) w  <=  R^2 - |q|^2.
-  Inner product. The query is scaled to length 1 and not centred, BASE is 0, and R bounds -q.x.
-  As q.x <= Q.X + w + e |X|,
-      -2 Q.X - 2 (1 + e / eta) w  <=  2 R.
+    |a| <= e,  a.q <= t_q,      |b| <= w,  b.x <= t_x,  |X| <= w / eta,
 
-The left sides are the scores. They fall as R rises, so a score made under one reach still holds
-under any smaller one. The sweep's roundings change a score by at most 2^-21 of the magnitudes of its
-terms. BASE is lowered by more than its part, and the weight of w is raised to cover the other two,
-since |Q.X| <= |Q| w / eta.
+where the skews t are nearly 0 and eta is the scan's error_ratio. Now q.x = Q.X + q.b + a.X, and for
+a wanted row Cauchy-Schwarz bounds each of the last two terms in two ways:
+
+    q.b <= |q| w,    and   q.b = b.x + b.(q - x) <= t_x + R w;
+    a.X <= e w / eta,  and   a.X = a.q + a.(X - q) <= t_q + e (R + w).
+
+The first way suits neighbours that are far apart, and the second close ones. Put these into
+|q|^2 + |x|^2 - 2 q.x <= R^2, with a row's BASE = |x|^2 - 2 t_x and its ERROR = w:
+
+    BASE - 2 Q.X - 2 (min(|q|, R) + e / eta) w  <=  R^2 - |q|^2,
+    BASE - 2 Q.X - 2 (min(|q|, R) + e) w        <=  R^2 - |q|^2 + 2 t_q + 2 e R.
+
+For inner product the query is scaled to length 1 and not centred, BASE is 0, and R bounds -q.x:
+
+    -2 Q.X - 2 (|q| + e / eta) w  <=  2 R.
+
+The left sides are the scores. The weight of w never rises as R falls, so a score made earlier is at
+most what it would be now, and may be compared with today's cutoff. The sweep's roundings change a
+score by under 2^-21 of the sizes of its terms. BASE is lowered by more than its part of that, and
+the weight of w is raised to cover the other two, since |Q.X| <= |Q| w / eta.
 
 Floats. An image differs from x' by at most 2^-24 of each value, and |x'| <= |q'| + R in any norm.
 So the images of the query and a wanted row are at most R + 2^-23 (|q'| + R) apart, and the tile
@@ -28,32 +36,27 @@ needs. A product errs by under ``float_rounding`` times |x'|, which BASE takes o
 """
 
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, fabs, ldexp, pow, sqrt
+from libc.math cimport INFINITY, fabs, pow, sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 
-from algorithms.panels cimport float_rounding, least_error_ratio
+from algorithms.panels cimport float_rounding
 from kernels.codes cimport Code
 from kernels.metric cimport *
 from kernels.sweep cimport Probe
 from kernels.types cimport Scan
 
 
-cdef enum:
-    FAR_NORM = 3  # in the frame; beyond it the far bound is the tighter one
-    HORIZON_EXPONENT = 45  # no score overflows under a reach up to this power of two
-
 # What a query's bounds depend on, apart from its limit.
 cdef struct Sight:
     double squared_norm  # |q'|^2
-    Code code  # its error includes the drift of the image and of the projection
-    double horizon  # the greatest reach that its scores allow for
+    Code code
     double product_scale  # inner product: R = (distance + product_shift) * product_scale
     double product_shift
 
 
 cdef inline double exact_rounding(Py_ssize_t columns) noexcept nogil:
     """More than the relative error of any float64 sum over the columns."""
-    return ldexp(columns + 16, -52)
+    return (columns + 16) * two_to(-52)
 
 
 cdef inline double reach_of(const Scan* scan, const Sight* sight, int64_t limit) noexcept nogil:
@@ -72,36 +75,31 @@ cdef inline double reach_of(const Scan* scan, const Sight* sight, int64_t limit)
     elif metric.kind in (MANHATTAN, CHEBYSHEV):
         distance = value_of(limit)
     else:
-        distance = root_of(metric, limit) + ldexp(1, -1073)
+        distance = root_of(metric, limit) + two_to(-1073)
     return distance * scan.frame.scale * (1 + rounding)
 
 
 cdef inline float cutoff_above(double bound) noexcept nogil:
     """Round upwards, by enough for whatever underflowed. Hidden rows, at +inf, stay above it."""
-    bound += ldexp(fabs(bound), -22) + ldexp(1, -100)
+    bound += fabs(bound) * two_to(-22) + two_to(-100)
     return <float>max(bound, -FLT_MAX) if bound < FLT_MAX else FLT_MAX
 
 
-cdef inline double horizon_of(const Sight* sight, double reach) noexcept nogil:
-    """Without a limit, score as if for a reach that takes in most of the data, and prune nothing."""
-    return min(reach, sqrt(sight.squared_norm) + 4 if reach == INFINITY else ldexp(1, HORIZON_EXPONENT))
-
-
 cdef inline void aim_codes(const Scan* scan, const Sight* sight, double reach, Probe* probe) noexcept nogil:
-    cdef double error = sight.code.error, weight, bound
-    cdef bint beyond_horizon = reach > sight.horizon
+    cdef const Code* code = &sight.code
+    cdef double norm = sqrt(sight.squared_norm), weight = min(norm, reach)
+    cdef double bound = reach * reach - sight.squared_norm * (1 - exact_rounding(scan.searcher.rows.columns))
     if scan.searcher.metric.kind == INNER_PRODUCT:
-        weight, bound, beyond_horizon = 1 + error / least_error_ratio(), 2 * reach, False
-    elif sight.squared_norm > FAR_NORM * FAR_NORM:
-        weight = min(reach, sight.horizon) + error / least_error_ratio()
-        bound = reach * reach - sight.squared_norm * (1 - exact_rounding(scan.searcher.rows.columns))
+        weight, bound = norm + code.error / scan.error_ratio, 2 * reach
+    elif reach > 1:  # more than a typical |X|
+        weight += code.error / scan.error_ratio
     else:
-        weight = min(reach, sight.horizon) + error
-        bound = weight * weight * (1 + ldexp(1, -48)) - sight.code.squared_norm * (1 - ldexp(1, -48))
-    weight += ldexp(weight + sqrt(sight.code.squared_norm) / least_error_ratio(), -20)
-    probe.product_weight = <float>(-2 * sight.code.step)
+        weight += code.error
+        bound += 2 * (code.skew + code.error * reach)
+    weight += (weight + code.norm / scan.error_ratio) * two_to(-20)
+    probe.product_weight = <float>(-2 * code.step)
     probe.error_weight = <float>(-2 * weight)
-    probe.cutoff = FLT_MAX if beyond_horizon else cutoff_above(bound)
+    probe.cutoff = cutoff_above(bound)
 
 
 cdef inline void aim_floats(const Scan* scan, const Sight* sight, double reach, Probe* probe) noexcept nogil:
@@ -112,7 +110,7 @@ cdef inline void aim_floats(const Scan* scan, const Sight* sight, double reach, 
         return
     if metric.kind == MANHATTAN or metric.p < 2:
         norm *= sqrt(metric.columns)
-    bound = reach + ldexp(norm + reach, -22) + ldexp(1, -100)
+    bound = reach + (norm + reach) * two_to(-22) + two_to(-100)
     if metric.kind in (EUCLIDEAN, SQEUCLIDEAN, COSINE):
         bound *= bound
     elif metric.kind == MINKOWSKI and metric.p <= GREATEST_PLAIN_POWER:

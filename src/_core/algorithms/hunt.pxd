@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from algorithms.bounds cimport *
 from kernels.collector cimport *
 from kernels.exact cimport Point, measure
+from kernels.matrix cimport Matrix
 from kernels.shortlist cimport *
 from kernels.sweep cimport Probe
 from kernels.types cimport Scan
@@ -13,8 +14,14 @@ from kernels.worker cimport Worker
 from platform.simd cimport f32v
 
 
+# Set by the 1,536-column case of the brute-force benchmark.
+cdef enum:
+    WINDOW_BYTES = 3 << 20  # of rows: one thread's part of the L3 cache
+    LEAST_WINDOWS = 8
+
 # A hunt takes the first method that suits it, and falls to the next if that one prunes too little.
 cdef enum Method:
+    BY_PROJECTED_CODES
     BY_CODES
     BY_FLOATS
     BY_MEASURING
@@ -57,7 +64,7 @@ cdef inline void check_rows(const Party* party, Hunt* hunt, const int32_t* rows,
 
 cdef inline void aim(const Party* party, Hunt* hunt) noexcept nogil:
     cdef double reach = reach_of(party.scan, &hunt.sight, hunt.collector.limit)
-    if hunt.method == BY_CODES:
+    if hunt.method != BY_FLOATS:
         aim_codes(party.scan, &hunt.sight, reach, &hunt.probe)
     else:
         aim_floats(party.scan, &hunt.sight, reach, &hunt.probe)
@@ -70,7 +77,7 @@ cdef inline void check_best(const Party* party, Hunt* hunt, Py_ssize_t wanted, P
     if hunt.collector.goal == NEAREST:
         wanted += hunt.collector.own_row >= 0
         bound = bound_of_best(shortlist.scores, shortlist.count, wanted, party.minima)
-    check_rows(party, hunt, party.taken, sift(shortlist, bound, hunt.probe.cutoff, party.taken))
+    check_rows(party, hunt, party.taken, sift(shortlist, hunt.probe.cutoff, False, bound, party.taken))
     if hunt.collector.goal == NEAREST:
         narrow(hunt.collector, rank, party.worker)
         aim(party, hunt)
@@ -80,9 +87,27 @@ cdef inline void check_best(const Party* party, Hunt* hunt, Py_ssize_t wanted, P
 cdef inline void shorten(const Party* party, Hunt* hunt, Py_ssize_t at_most) noexcept nogil:
     """Best first, in growing helpings: most of a shortlist is dropped without being measured."""
     cdef Py_ssize_t helping = hunt.collector.k
-    while hunt.shortlist.count > at_most:
-        check_best(party, hunt, helping, hunt.collector.k)
+    while hunt.shortlist.count > at_most and not party.worker.scratch.exhausted:
         helping = 2 * helping + 8
+        check_best(party, hunt, helping, hunt.collector.k)
+
+
+cdef inline void check_by_windows(const Party* party, Hunt** hunts, Py_ssize_t count) noexcept nogil:
+    """Where the shortlists together name each row several times, fetch it from memory only once."""
+    cdef const Matrix* matrix = &party.scan.searcher.rows
+    cdef Py_ssize_t i, window, listed = 0, windows = matrix.rows * matrix.columns * matrix.itemsize // WINDOW_BYTES
+    cdef float last_row
+    for i in range(count):
+        listed += hunts[i].shortlist.count
+    if windows < LEAST_WINDOWS or listed < 2 * matrix.rows:
+        return
+    for window in range(1, windows + 1):
+        last_row = matrix.rows * (<double>window / windows)
+        for i in range(count):
+            check_rows(party, hunts[i], party.taken, sift(&hunts[i].shortlist, hunts[i].probe.cutoff, True, last_row, party.taken))
+            aim(party, hunts[i])
+        if party.worker.should_stop(party.worker):
+            return
 
 
 cdef inline Py_ssize_t likely_rank(const Hunt* hunt, double fraction_seen) noexcept nogil:

@@ -7,7 +7,7 @@ that underflow or cancellation may have spoilt it.
 """
 
 from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport fabs, ldexp, sqrt
+from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from kernels.exact cimport *
@@ -70,11 +70,11 @@ cdef inline void write_careful_entry(PairwiseBlock* block, Workspace* space, Py_
 
 cdef inline double least_trusted_sum(const vector* like, const PairwiseBlock* block) noexcept nogil:
     if block.metric.kind in (EUCLIDEAN, SQEUCLIDEAN):  # each square loses under 2^-149, or 2^-1074, to underflow
-        return ldexp(1, -100 if vector is f32v else -1000)
+        return two_to(-100 if vector is f32v else -1000)
     if block.metric.kind == COSINE:  # unit rows round by u, so a chord c squared errs by 4 u / c
-        return ldexp(1, -14 if vector is f32v else -24)
+        return two_to(-14 if vector is f32v else -24)
     if block.metric.kind == INNER_PRODUCT and not block.rough:  # per unit of |x| |y|, which bounds the sum of the terms' sizes
-        return ldexp(roundings_in_tile(block.x.columns), -53) / (1e-5 if block.out.dtype == FLOAT32 else 1e-11)
+        return roundings_in_tile(block.x.columns) * two_to(-53) / (1e-5 if block.out.dtype == FLOAT32 else 1e-11)
     return 0
 
 

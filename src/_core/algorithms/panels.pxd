@@ -6,7 +6,7 @@ next. So any run of panels is a fair sample, however the rows were sorted, and a
 from the first few how near its neighbours will be.
 """
 
-from libc.math cimport INFINITY, ldexp, sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from kernels.codes cimport *
@@ -24,6 +24,7 @@ from platform.simd cimport *
 
 cdef enum:
     ROWS_AHEAD = 4  # prefetched while packing
+    RATIO_SAMPLES = 16
 
 cdef struct Deal:
     Py_ssize_t panel_count
@@ -38,9 +39,13 @@ cdef struct Packer:
     double[PANEL_ROWS] squared_norms
 
 
+cdef inline Py_ssize_t panel_count(Py_ssize_t rows) noexcept nogil:
+    """At least one lane stays empty, so that stacked copies of a data set fall in different panels."""
+    return rows // PANEL_ROWS + 1
+
+
 cdef inline Deal deal(Py_ssize_t rows) noexcept nogil:
-    # At least one lane stays empty, so that stacked copies of a data set fall in different panels.
-    cdef Py_ssize_t a, b, count = rows // PANEL_ROWS + 1, stride = <Py_ssize_t>(0.618034 * count)
+    cdef Py_ssize_t a, b, count = panel_count(rows), stride = <Py_ssize_t>(0.618034 * count)
     while True:
         a, b = count, stride
         while b:
@@ -66,14 +71,9 @@ cdef inline Py_ssize_t floats_per_panel(const Scan* scan, bint coded) noexcept n
     return PANEL_ROWS * (words_per_row(scan, coded) + (CODE_HEADER_WORDS if coded else FLOAT_HEADER_WORDS))
 
 
-cdef inline double least_error_ratio() noexcept nogil:
-    """Each row's ERROR is at least this times its code's norm: about what rounding costs anyway."""
-    return 0.5 / ROW_CODE_LIMIT
-
-
 cdef inline double float_rounding(Py_ssize_t columns) noexcept nogil:
     """Twice the relative error of a float32 tile, which leaves room for that of its inputs."""
-    return ldexp(roundings_in_tile(columns) + 4, -23)
+    return (roundings_in_tile(columns) + 4) * two_to(-23)
 
 
 cdef inline Py_ssize_t code_row_bytes(const Scan* scan) noexcept nogil:
@@ -96,64 +96,66 @@ cdef inline void project_images(const Scan* scan, Packer* packer, Py_ssize_t cou
         project(scan.basis_panels, scan.components, packer.images, count, scan.searcher.rows.columns, packer.projected)
 
 
-cdef inline const float* embed(const Scan* scan, Packer* packer, Py_ssize_t i, double* drift) noexcept nogil:
-    """What is coded for image ``i``, after ``project_images``; it is within ``drift`` of phi(x')."""
+cdef inline Code encode_image(const Scan* scan, Packer* packer, Py_ssize_t i, bint is_query, void* out) noexcept nogil:
+    """After ``project_images``, code phi(x') for image ``i``."""
     cdef Py_ssize_t columns = scan.searcher.rows.columns
-    cdef float* projected
-    drift[0] = ldexp(sqrt(packer.squared_norms[i]), -23)
-    if not scan.components:
-        return packer.images + i * padded(columns)
-    projected = packer.projected + i * projected_width(scan.components)
-    drift[0] += append_remainder(projected, scan.components, columns, packer.squared_norms[i])
-    return projected
+    cdef double norm = sqrt(packer.squared_norms[i]), drift = norm * two_to(-23) + two_to(-140)
+    cdef float* values = packer.images + i * padded(columns)
+    cdef Code code
+    if scan.components:
+        values = packer.projected + i * projected_width(scan.components)
+        drift += append_remainder(values, scan.components, columns, packer.squared_norms[i])
+    code = encode(values, code_width(scan), is_query, out)
+    if is_query:
+        append_run_starts(<int32_t*>out, code_width(scan))
+    allow_for_drift(&code, drift, norm)
+    return code
 
 
-cdef inline void write_code_header(const Scan* scan, Code code, double drift, float* header) noexcept nogil:
+cdef inline void write_code_header(const Scan* scan, Code code, double squared_norm, float* header) noexcept nogil:
     """See bounds.pxd. The factors near 1 pay for rounding these, and for the sweep's use of them."""
-    cdef double error = max(code.error + drift, least_error_ratio() * sqrt(code.squared_norm)) * (1 + ldexp(1, -20))
     header[STEP * PANEL_ROWS] = <float>code.step
-    header[ERROR * PANEL_ROWS] = <float>error
+    header[ERROR * PANEL_ROWS] = <float>(max(code.error, scan.error_ratio * code.norm) * (1 + two_to(-20)))
     header[BASE * PANEL_ROWS] = 0
     if scan.searcher.metric.kind != INNER_PRODUCT:
-        header[BASE * PANEL_ROWS] = <float>(
-            code.squared_norm * (1 - ldexp(1, -20)) - error * error * (1 + ldexp(1, -20))
+        header[BASE * PANEL_ROWS] = <float>(squared_norm * (1 - two_to(-20)) - 2 * code.skew * (1 + two_to(-20)))
+
+
+cdef inline Py_ssize_t write_images(const Scan* scan, Py_ssize_t first_row, Packer* packer) noexcept nogil:
+    """Of one panel's rows; returns their number."""
+    cdef const Matrix* matrix = &scan.searcher.rows
+    cdef Py_ssize_t lane, step = panel_count(matrix.rows), count = divide_up(matrix.rows - first_row, step)
+    cdef double factor
+    for lane in range(count):
+        if lane + ROWS_AHEAD < count:
+            prefetch_row(matrix, first_row + (lane + ROWS_AHEAD) * step)
+        factor = read_with_factor(&scan.searcher.metric, matrix, first_row + lane * step, packer.values)
+        packer.squared_norms[lane] = write_image(
+            &scan.frame, packer.values, factor, matrix.columns, packer.images + lane * padded(matrix.columns)
         )
+    return count
 
 
 cdef inline void pack_panel(const Scan* scan, bint coded, Py_ssize_t first_row, Packer* packer, float* panel) noexcept nogil:
-    cdef const Matrix* matrix = &scan.searcher.rows
-    cdef const Metric* metric = &scan.searcher.metric
-    cdef Py_ssize_t lane, row, step = matrix.rows // PANEL_ROWS + 1, width = padded(matrix.columns)
-    cdef Py_ssize_t count = divide_up(matrix.rows - first_row, step)
+    cdef Py_ssize_t lane, columns = scan.searcher.rows.columns, count = write_images(scan, first_row, packer)
     cdef int header_words = CODE_HEADER_WORDS if coded else FLOAT_HEADER_WORDS
+    cdef bint has_products = coded or scan.searcher.metric.kind == INNER_PRODUCT
     cdef const void* records[PANEL_ROWS]
-    cdef double factor, drift
-    cdef const float* embedded
-    cdef Code code
-    for lane in range(count):
-        row = first_row + lane * step
-        if lane + ROWS_AHEAD < count:
-            prefetch_row(matrix, row + ROWS_AHEAD * step)
-        factor = read_with_factor(metric, matrix, row, packer.values)
-        records[lane] = packer.images + lane * width
-        packer.squared_norms[lane] = write_image(&scan.frame, packer.values, factor, matrix.columns, <float*>records[lane])
+    cdef double squared_norm
     if coded:
         project_images(scan, packer, count)
     for lane in range(count):
+        squared_norm = packer.squared_norms[lane]
         if coded:
-            embedded = embed(scan, packer, lane, &drift)
             records[lane] = packer.codes + lane * code_row_bytes(scan)
-            code = encode(embedded, code_width(scan), ROW_CODE_LIMIT, ROW_CODE_OFFSET, <void*>records[lane])
-            write_code_header(scan, code, drift, panel + lane)
-        elif metric.kind == INNER_PRODUCT:
-            panel[lane] = <float>(-float_rounding(matrix.columns) * sqrt(packer.squared_norms[lane]))
+            write_code_header(scan, encode_image(scan, packer, lane, False, <void*>records[lane]), squared_norm, panel + lane)
         else:
-            panel[lane] = 0
-        # A clamped image bounds distances, but not products: such a row always survives.
-        if (coded or metric.kind == INNER_PRODUCT) and is_clamped(packer.squared_norms[lane]):
+            records[lane] = packer.images + lane * padded(columns)
+            panel[lane] = <float>(-float_rounding(columns) * sqrt(squared_norm)) if has_products else 0
+        if has_products and is_clamped(squared_norm):  # its image bounds only differences: it must always survive
             write_constant_header(-INFINITY, header_words, panel + lane)
     for lane in range(count, PANEL_ROWS):
-        records[lane] = records[0]
+        records[lane] = packer.codes if coded else <char*>packer.images
         write_constant_header(INFINITY, header_words, panel + lane)
     write_panel(records, words_per_row(scan, coded), <f32v*>(panel + header_words * PANEL_ROWS))
 
@@ -173,3 +175,20 @@ cdef inline void store_panels(const Scan* scan, Py_ssize_t start, Py_ssize_t sto
         if worker.should_stop(worker):
             return
         pack_panel(scan, scan.prefers_codes, first_row_at(dealt, position), &packer, scan.panels + position * size)
+
+
+cdef inline void find_error_ratio(Scan* scan, Worker* worker) noexcept nogil:
+    """Any ratio up to 1 is safe, and the bounds are tightest for the rows' own: take a sample's, a little low."""
+    cdef Py_ssize_t lane, count
+    cdef double inverses = 0
+    cdef Packer packer
+    cdef Code code
+    open_packer(&packer, scan, &worker.scratch)
+    if worker.scratch.exhausted:
+        return
+    count = min(write_images(scan, 0, &packer), <Py_ssize_t>RATIO_SAMPLES)
+    project_images(scan, &packer, count)
+    for lane in range(count):
+        code = encode_image(scan, &packer, lane, False, packer.codes)
+        inverses += min(4.0 * ROW_CODE_LIMIT, code.norm / code.error)
+    scan.error_ratio = count / max(inverses, 0.25 * ROW_CODE_LIMIT * count)

@@ -1,15 +1,18 @@
 """Brute force: each query of a batch goes by codes, by floats or by plain measuring, whichever pays."""
 
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from algorithms.hunt cimport *
-from algorithms.panels cimport deal
+from algorithms.panels cimport panel_count
 from algorithms.screen cimport LEAST_QUERIES_TO_PACK, screen, stored_panels
 from kernels.collector cimport *
-from kernels.exact cimport make_point, point_scratch_bytes
+from kernels.exact cimport Point, fold, make_point, point_scratch_bytes
 from kernels.matrix cimport UINT8
+from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, Metric
 from kernels.reading cimport read_row
+from kernels.terms cimport Squares
 from kernels.tile cimport PANEL_ROWS
 from kernels.types cimport Batch, Scan, Searcher
 from kernels.worker cimport *
@@ -18,6 +21,8 @@ from platform.simd cimport f32v
 
 cdef enum:
     LEAST_SHORTLIST = 1024
+    SHORTLIST_PER_RANK = 24
+    FAR = 1 << 14  # in the frame
     MEASURED_VALUES = 1 << 20  # between two looks for Ctrl-C
 
 
@@ -46,7 +51,17 @@ cdef inline Method first_method(const Scan* scan, const Batch* batch) noexcept n
     cdef Py_ssize_t rows = scan.searcher.rows.rows // batch.shares
     if not scan.has_frame or 2 * batch.collectors[0].k > rows:
         return BY_MEASURING
+    if scan.components:
+        return BY_PROJECTED_CODES
     return BY_CODES if scan.prefers_codes else BY_FLOATS
+
+
+cdef inline bint is_far(const Scan* scan, const Point* point) noexcept nogil:
+    """Too far for float32 to tell the rows' distances apart. Codes, which score by products, still can."""
+    cdef const Metric* metric = &scan.searcher.metric
+    if metric.kind not in (EUCLIDEAN, SQEUCLIDEAN):
+        return False
+    return sqrt(fold(<Squares*>NULL, point.values, scan.frame.centre, metric.columns)) * scan.frame.scale > FAR
 
 
 cdef inline Hunt* open_hunts(Party* party, const Batch* batch) noexcept nogil:
@@ -78,19 +93,22 @@ cdef inline Hunt* open_hunts(Party* party, const Batch* batch) noexcept nogil:
         hunt.collector = batch.collectors + i
         hunt.initial_limit = hunt.collector.limit
         hunt.bets = True
-        start_again(hunt, method)
+        start_again(hunt, BY_CODES if method == BY_FLOATS and is_far(scan, &hunt.point) else method)
     return hunts
 
 
 cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worker* worker) noexcept nogil:
     cdef const Scan* scan = <const Scan*>searcher
-    cdef Py_ssize_t i, count, panels = deal(searcher.rows.rows).panel_count
+    cdef Py_ssize_t i, count, panels = panel_count(searcher.rows.rows)
     cdef Py_ssize_t start = share_start(panels, batch.share, batch.shares)
-    cdef Py_ssize_t capacity = min(LEAST_SHORTLIST + 8 * batch.collectors[0].k, (panels + 1) * PANEL_ROWS)
+    cdef Py_ssize_t capacity = min(LEAST_SHORTLIST + SHORTLIST_PER_RANK * batch.collectors[0].k, (panels + 1) * PANEL_ROWS)
     cdef Party party = Party(scan, batch.allowed, worker, capacity, NULL, NULL)
     cdef Hunt** chosen = <Hunt**>take(&worker.scratch, batch.count * sizeof(Hunt*))
     cdef Hunt* hunts = open_hunts(&party, batch)
-    cdef int method = BY_CODES
+    cdef int method = BY_PROJECTED_CODES
+    cdef Scan unprojected = scan[0]
+    if scan.components:
+        unprojected.components = unprojected.stored_panels = 0
     while method != FINISHED and not worker.scratch.exhausted:
         count = 0
         for i in range(batch.count):
@@ -99,9 +117,10 @@ cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worke
                 count += 1
         if count == 0:
             method += 1
+            party.scan = &unprojected
         elif worker.should_stop(worker):
             return
-        elif method == BY_MEASURING or (count < LEAST_QUERIES_TO_PACK and stored_panels(scan, method == BY_CODES) == 0):
+        elif method == BY_MEASURING or (count < LEAST_QUERIES_TO_PACK and stored_panels(party.scan, method != BY_FLOATS) == 0):
             measure_all(&party, chosen, count, batch)
         else:
             screen(&party, chosen, count, start, share_start(panels, batch.share + 1, batch.shares))

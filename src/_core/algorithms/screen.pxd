@@ -6,15 +6,16 @@ measures its few most promising rows and tightens its cutoff. The rest wait for 
 cutoff is at its tightest and most of them are dropped unmeasured.
 """
 
-from libc.math cimport INFINITY, NAN, sqrt
+from libc.math cimport INFINITY, NAN, pow, sqrt
 from libc.stdint cimport int32_t
 
 from algorithms.bounds cimport *
 from algorithms.hunt cimport *
 from algorithms.panels cimport *
-from kernels.codes cimport encode_query
+from kernels.collector cimport NEAREST
 from kernels.exact cimport fold, sum_of_squares
 from kernels.frame cimport is_clamped, unit_factor, write_image
+from kernels.matrix cimport Matrix
 from kernels.metric cimport *
 from kernels.shortlist cimport Shortlist, append
 from kernels.sweep cimport *
@@ -32,7 +33,6 @@ cdef enum:
     BLOCK_FLOATS = 48 << 10  # a block of panels stays in the L2 cache while every query sweeps it
     MOST_BLOCK_PANELS = 2048 // PANEL_ROWS
     LEAST_QUERIES_TO_PACK = 8  # fewer measure a row sooner than they could pack it
-    FLOAT_PAIRS_PER_CHECK = 12  # what one exact distance costs, in pairs of the float32 tile
 
 # The panels being swept, with scratch for them.
 cdef struct Block:
@@ -91,14 +91,14 @@ cdef inline void load_block(Block* block, const Party* party, Py_ssize_t positio
             first_row -= block.dealt.panel_count
 
 
-cdef inline void shortlist_hits(const Party* party, Hunt** group, const Block* block, Py_ssize_t hits) noexcept nogil:
+cdef inline void shortlist_hits(const Party* party, Hunt** group, const Block* block) noexcept nogil:
     cdef i32v rows, lane_steps = lane_numbers_i32() * <int32_t>block.dealt.panel_count
     cdef Shortlist shortlist
     cdef f32v scores, cutoff
     cdef Hunt* hunt
     cdef Py_ssize_t hit
     cdef int v
-    for hit in range(hits):
+    for hit in range(block.hits.count):
         hunt = group[<unsigned>block.hits.places[hit] % TILE_QUERIES]
         if hunt.shortlist.count > party.shortlist_capacity - PANEL_ROWS:
             shorten(party, hunt, party.shortlist_capacity // 2)
@@ -110,16 +110,16 @@ cdef inline void shortlist_hits(const Party* party, Hunt** group, const Block* b
         hunt.shortlist.count = shortlist.count
 
 
-cdef inline void sweep_block(const Party* party, Hunt** hunts, Py_ssize_t count, const Block* block) noexcept nogil:
+cdef inline void sweep_block(const Party* party, Hunt** hunts, Py_ssize_t count, Block* block) noexcept nogil:
     cdef Probe[TILE_QUERIES] probes
-    cdef Py_ssize_t first, q, hits
+    cdef Py_ssize_t first, q
     for first from 0 <= first < count by TILE_QUERIES:
         for q in range(TILE_QUERIES):
             probes[q] = hunts[min(first + q, count - 1)].probe
             if first + q >= count:
                 probes[q].cutoff = NAN  # not even -inf passes
-        hits = sweep(&party.scan.searcher.metric, block.coded, probes, first + 1 == count, block.panels, block.hits)
-        shortlist_hits(party, hunts + first, block, hits)
+        sweep(&party.scan.searcher.metric, block.coded, probes, first + 1 == count, block.panels, &block.hits)
+        shortlist_hits(party, hunts + first, block)
 
 
 cdef inline void measure_panel(const Party* party, Hunt** hunts, Py_ssize_t count, Deal dealt, Py_ssize_t position) noexcept nogil:
@@ -156,8 +156,6 @@ cdef inline void prepare(const Party* party, Hunt** hunts, Py_ssize_t count, Blo
     cdef const Scan* scan = party.scan
     cdef Packer* packer = &block.packer
     cdef Py_ssize_t i, width = padded(scan.searcher.rows.columns)
-    cdef const float* embedded
-    cdef double drift
     cdef Hunt* hunt
     for i in range(count):
         write_query_image(scan, hunts[i], packer.values, packer.images + i * width if block.coded else <float*>hunts[i].words)
@@ -167,25 +165,38 @@ cdef inline void prepare(const Party* party, Hunt** hunts, Py_ssize_t count, Blo
     for i in range(count):
         hunt = hunts[i]
         if block.coded:
-            embedded = embed(scan, packer, i, &drift)
-            hunt.sight.code = encode_query(embedded, code_width(scan), <int32_t*>hunt.words)
-            hunt.sight.code.error += drift
+            hunt.sight.code = encode_image(scan, packer, i, True, hunt.words)
         hunt.probe.words = hunt.words
-        hunt.sight.horizon = horizon_of(&hunt.sight, reach_of(scan, &hunt.sight, hunt.initial_limit))
         aim(party, hunt)
 
 
-cdef inline Py_ssize_t drop_futile(Hunt** hunts, Py_ssize_t count, Py_ssize_t rows_seen) noexcept nogil:
-    """Send the hunts whose codes prune too little on to floats, and return how many remain."""
-    cdef Py_ssize_t i, wasted, kept = 0
-    cdef Hunt* hunt
+cdef inline double loss_per_row(const Hunt* hunt, Py_ssize_t rows_seen, double fraction_seen, double pair_cost) noexcept nogil:
+    """In exact distances: what staying with these codes would cost beyond the next method's tile."""
+    cdef Py_ssize_t wasted = hunt.measured + hunt.shortlist.count - hunt.collector.accepted - 8 * hunt.collector.k - 64
+    if is_clamped(hunt.sight.squared_norm):
+        return INFINITY  # its codes bound nothing
+    # Survivors thin out as the cutoff tightens, by about this power of the rows seen.
+    return wasted * pow(fraction_seen, 0.4) / max(rows_seen, 1) - pair_cost
+
+
+cdef inline Py_ssize_t drop_futile(
+    const Scan* scan, Hunt** hunts, Py_ssize_t count, Py_ssize_t rows_seen, double fraction_seen
+) noexcept nogil:
+    """Pass on the hunts whose codes prune too little, if that repays packing anew. Return how many remain."""
+    cdef const Matrix* matrix = &scan.searcher.rows
+    cdef double check_cycles = 30 + matrix.columns * matrix.itemsize / 6.0
+    cdef double pair_cost = (4.0 + matrix.columns) / (F32_LANES * (8 if scan.components else 2)) / check_cycles
+    cdef double loss = 0
+    cdef Py_ssize_t i, kept = 0
     for i in range(count):
-        hunt = hunts[i]
-        wasted = hunt.measured + hunt.shortlist.count - hunt.collector.accepted
-        if wasted > rows_seen // FLOAT_PAIRS_PER_CHECK + 8 * hunt.collector.k + 128 or is_clamped(hunt.sight.squared_norm):
-            start_again(hunt, BY_FLOATS)
+        loss += max(loss_per_row(hunts[i], rows_seen, fraction_seen, pair_cost), 0.0)
+    if loss * check_cycles < 60 + matrix.columns:
+        return count
+    for i in range(count):
+        if loss_per_row(hunts[i], rows_seen, fraction_seen, pair_cost) > 0:
+            start_again(hunts[i], <Method>(hunts[i].method + 1))
         else:
-            hunts[kept] = hunt
+            hunts[kept] = hunts[i]
             kept += 1
     return kept
 
@@ -195,7 +206,7 @@ cdef inline void screen(const Party* party, Hunt** hunts, Py_ssize_t count, Py_s
     cdef Block block
     cdef Py_ssize_t i, rank, round_stop, position = start, rounds_left = 0
     cdef Py_ssize_t least_first_round = max(<Py_ssize_t>LEAST_FIRST_ROUND, 4 * hunts[0].collector.k) // PANEL_ROWS
-    open_block(&block, party, hunts[0].method == BY_CODES)
+    open_block(&block, party, hunts[0].method != BY_FLOATS)
     if party.worker.scratch.exhausted:
         return
     for i from 0 <= i < count by PANEL_ROWS:
@@ -204,7 +215,7 @@ cdef inline void screen(const Party* party, Hunt** hunts, Py_ssize_t count, Py_s
         rounds_left += 1
     while position < stop:
         if block.coded:
-            count = drop_futile(hunts, count, (position - start) * PANEL_ROWS)
+            count = drop_futile(party.scan, hunts, count, (position - start) * PANEL_ROWS, <double>(position - start) / (stop - start))
         round_stop = start + ((stop - start) >> (ROUND_GROWTH_BITS * rounds_left))
         while position < round_stop:
             if count == 0 or party.worker.should_stop(party.worker):
@@ -221,5 +232,9 @@ cdef inline void screen(const Party* party, Hunt** hunts, Py_ssize_t count, Py_s
                 rank = likely_rank(hunts[i], <double>(position - start) / (stop - start))
                 check_best(party, hunts[i], rank, rank)
         rounds_left -= 1
+    for i in range(count):
+        if hunts[i].collector.goal == NEAREST:
+            check_best(party, hunts[i], hunts[i].collector.k, hunts[i].collector.k)
+    check_by_windows(party, hunts, count)
     for i in range(count):
         finish(party, hunts[i])

@@ -16,7 +16,7 @@ from platform.atomic cimport shared_add
 
 cdef enum:
     SCRATCH_BYTES = 128 << 20  # for all threads' queries together
-    BYTES_PER_RANK = 96  # a collector's two pairs and a shortlist's eight rows
+    BYTES_PER_RANK = 224  # a collector's two pairs and a shortlist's 24 rows
     BYTES_PER_SEARCH = 10 << 10
     LEAST_QUERIES_PER_THREAD = 48  # with fewer, threads divide the rows instead
     LEAST_SHARE = 2048  # rows, plus sixteen for each neighbour

@@ -15,6 +15,7 @@ cdef struct Kernels:
     Magnitudes (*take_in)(const Matrix*, const Matrix*) noexcept nogil
     void (*count_earlier_copies)(const Matrix*, uint16_t*, Worker*) noexcept nogil
     void (*find_frame)(const Metric*, const Matrix*, Frame*, Worker*) noexcept nogil
+    void (*find_error_ratio)(Scan*, Worker*) noexcept nogil
     Py_ssize_t (*floats_per_panel)(const Scan*, bint) noexcept nogil
     void (*store_panels)(const Scan*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*search_scan)(const Searcher*, const Batch*, Worker*) noexcept nogil

@@ -1,8 +1,9 @@
 """Rounding float32 rows to 8-bit codes, each row with a step of its own and a bound on its error."""
 
-from libc.math cimport ldexp, sqrt
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t
 
+from kernels.metric cimport two_to
 from kernels.vectors cimport *
 from kernels.worker cimport divide_up, padded
 from platform.simd cimport *
@@ -10,15 +11,17 @@ from platform.simd cimport *
 
 cdef enum:
     QUERY_CODE_LIMIT = 127
-    # Rounding the 2 * CODE_RUN codes of a half adds at most 4 to their norm, and 181^2 < 2^15. So by
+    # Rounding the 2 * CODE_RUN codes of a half adds under 3 to their norm, and 131 * 249 < 2^15. So by
     # Cauchy-Schwarz the half's true sum fits 16 bits, and wrapping on the way there does no harm.
-    HALF_NORM_LIMIT = 176
+    ROW_HALF_NORM = 128
+    QUERY_HALF_NORM = 246
 
-# The vector z is approximated by step * codes.
+# A vector z is approximated by Z = step * codes.
 cdef struct Code:
     double step
-    double squared_norm  # of step * codes
-    double error  # at least |z - step * codes|
+    double norm  # at least |Z|
+    double error  # at least |z - Z|
+    double skew  # at least z.(z - Z), which the choice of step makes nearly 0
 
 
 cdef inline Py_ssize_t code_words(Py_ssize_t width) noexcept nogil:
@@ -39,42 +42,57 @@ cdef inline double greatest_half_norm(const float* values, Py_ssize_t width) noe
     return sqrt(lane_max(greatest))
 
 
-cdef inline Code encode(const float* values, Py_ssize_t width, int limit, int offset, void* out) noexcept nogil:
-    """Write a byte for each of the values, padding included, within ``offset +- limit``."""
-    cdef f32v scaled, rounded, greatest = splat_f32(0), errors = splat_f32(0), squares = splat_f32(0)
+cdef inline Code fit_step(double step, double cc, double cr, double rr, Py_ssize_t width) noexcept nogil:
+    """Stretch the step until the error is at right angles to the vector.
+
+    The vector is ``step * (c + r)`` for codes c, and these are the products of c and r. Each was
+    summed to within ``rounding`` times the product of the two norms. And r is known only to within
+    127 * 2^-23 a value, which with the rounding of the new step makes ``blur``.
+    """
+    cdef double rounding = (width + 16) * two_to(-23), blur = sqrt(width) * two_to(-15)
+    cdef double stretch = (cr + rr) / (cc + cr) if cc > 0 else 0
+    cdef double c = sqrt(cc) * (1 + rounding), r = sqrt(rr) * (1 + rounding), spread = r + fabs(stretch) * c
+    cdef double error = sqrt(max(rr - 2 * stretch * cr + stretch * stretch * cc, 0.0) + rounding * spread * spread)
+    cdef double skew = (rounding * spread + blur) * (c + r + blur) + blur * error if cc > 0 else (r + blur) ** 2
+    return Code(step * (1 + stretch), step * (1 + stretch) * c, step * (error + blur), step * step * skew)
+
+
+cdef inline Code encode(const float* values, Py_ssize_t width, bint is_query, void* out) noexcept nogil:
+    """Write a byte for each of the values, padding included."""
+    cdef int limit = QUERY_CODE_LIMIT if is_query else ROW_CODE_LIMIT, offset = 0 if is_query else ROW_CODE_OFFSET
+    cdef f32v c, r, cc = splat_f32(0), cr = splat_f32(0), rr = splat_f32(0), greatest = splat_f32(0)
+    cdef f32v scaled
     cdef i32v codes
     cdef Py_ssize_t j
-    cdef double squared_norm = 0
     cdef float step, per_step
     width = padded(width)
     for j from 0 <= j < width by F32_LANES:
         greatest = max_f32(absolute(load_f32(values + j)), greatest)
-    step = <float>max(lane_max(greatest) * (1.0 / limit), ldexp(1, -60))
+    step = <float>max(lane_max(greatest) / limit, two_to(-60))
     if SUMS_IN_HALVES:
-        step = max(step, <float>(greatest_half_norm(values, width) * (1.0 / HALF_NORM_LIMIT)))
+        step = max(step, <float>(greatest_half_norm(values, width) / (QUERY_HALF_NORM if is_query else ROW_HALF_NORM)))
     per_step = 1 / step
     for j from 0 <= j < width by F32_LANES:
         scaled = load_f32(values + j) * splat_f32(per_step)
         codes = round_f32(scaled)
-        rounded = f32_of_i32(codes)
-        errors = fma_f32(scaled - rounded, scaled - rounded, errors)
-        squares = fma_f32(rounded, rounded, squares)
+        c = f32_of_i32(codes)
+        r = scaled - c
+        cc, cr, rr = fma_f32(c, c, cc), fma_f32(c, r, cr), fma_f32(r, r, rr)
         store_bytes(<char*>out + j, codes + offset)
-        if (j + F32_LANES) % 1024 == 0:  # 1024 squares of codes still sum exactly in float32
-            squared_norm += lane_sum(squares)
-            squares = splat_f32(0)
-    squared_norm += lane_sum(squares)
-    # `scaled` is within 127 * 2^-23 < 2^-16 of value / step, and `errors` rounds at most `width` times.
-    return Code(
-        step,
-        squared_norm * step * step,
-        step * (sqrt(lane_sum(errors) * (1 + ldexp(width, -22))) + sqrt(width) * ldexp(1, -16)),
-    )
+    return fit_step(step, lane_sum(cc), lane_sum(cr), lane_sum(rr), width)
 
 
-cdef inline Code encode_query(const float* values, Py_ssize_t width, int32_t* out) noexcept nogil:
-    """Write the words, and after them what ``code_tile`` starts each run from."""
-    cdef Code code = encode(values, width, QUERY_CODE_LIMIT, 0, out)
+cdef inline void allow_for_drift(Code* code, double drift, double norm) noexcept nogil:
+    """Make the bounds hold for any x of that norm within ``drift`` of z.
+
+    With d = x - z, x.(x - Z) = z.(z - Z) + d.(z - Z) + x.d.
+    """
+    code.skew += drift * (code.error + norm)
+    code.error += drift
+
+
+cdef inline void append_run_starts(int32_t* out, Py_ssize_t width) noexcept nogil:
+    """After a query's words, write what ``code_tile`` starts each run from."""
     cdef Py_ssize_t start, j, words = code_words(width)
     cdef int32_t[F32_LANES] lane_values
     cdef i32v excess, offsets = splat_i32(<int32_t>(ROW_CODE_OFFSET * 0x01010101U))
@@ -84,4 +102,3 @@ cdef inline Code encode_query(const float* values, Py_ssize_t width, int32_t* ou
             excess = dot_bytes(excess, offsets, splat_i32(out[j]))
         store(lane_values, negate_sums(excess))
         out[words + start // CODE_RUN] = lane_values[0]
-    return code

@@ -1,4 +1,4 @@
-"""The frame in which rows are screened: centred, and scaled so that a typical row is about 1 away.
+"""The frame in which rows are screened: centred, and scaled so that a typical row is 1 away.
 
 With x' = (x - centre) * scale in real arithmetic, a row's image is x' clamped to +-2^40 and
 rounded to float32. Clamping brings no two values further apart, so a bound on the distance of
@@ -6,7 +6,7 @@ images needs only allow for the rounding, and no float32 sum can overflow. Under
 row scaled to unit length. All arrays here are padded with zeros to a multiple of PADDING.
 """
 
-from libc.math cimport frexp, ldexp, sqrt
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -29,7 +29,7 @@ cdef enum:
 
 cdef inline bint is_clamped(double squared_norm) noexcept nogil:
     """True of every row whose image was clamped."""
-    return not squared_norm < ldexp(1, 2 * CLAMP_EXPONENT)
+    return not squared_norm < two_to(2 * CLAMP_EXPONENT)
 
 
 cdef inline double unit_factor(double squared_norm) noexcept nogil:
@@ -40,7 +40,7 @@ cdef inline double write_image(
     const Frame* frame, const double* values, double factor, Py_ssize_t columns, float* image
 ) noexcept nogil:
     """Write the image of ``values * factor``, and return the squared norm of its x'."""
-    cdef f64v value, total = splat_f64(0), clamp = splat_f64(ldexp(1, CLAMP_EXPONENT))
+    cdef f64v value, total = splat_f64(0), clamp = splat_f64(two_to(CLAMP_EXPONENT))
     cdef Py_ssize_t j
     for j from 0 <= j < padded(columns) by F64_LANES:
         value = (load_f64(values + j) * splat_f64(factor) - load_f64(frame.centre + j)) * splat_f64(frame.scale)
@@ -97,7 +97,6 @@ cdef inline void find_frame(const Metric* metric, const Matrix* matrix, Frame* f
     cdef int64_t[SPREAD_SAMPLES + PADDING] numbers
     cdef Pairs spreads = Pairs(&keys[0], &numbers[0], 0)
     cdef double spread = 1
-    cdef int exponent
     if worker.scratch.exhausted:
         return
     write_median(metric, matrix, MEDIAN_LEVELS, 0, stack)
@@ -109,5 +108,4 @@ cdef inline void find_frame(const Metric* metric, const Matrix* matrix, Frame* f
     if spreads.count > 0:
         order(spreads, spreads.count // 2, spreads.count // 2 + 1, worker)
         spread = root_of(&euclidean, keys[spreads.count // 2])
-    frexp(spread, &exponent)
-    frame.scale = ldexp(1, min(-exponent, 1000))
+    frame.scale = 1 / max(spread, two_to(-1000))

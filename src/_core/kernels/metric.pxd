@@ -38,6 +38,10 @@ cdef struct Metric:
     int64_t high_shift
 
 
+cdef inline double two_to(int exponent) noexcept nogil:
+    return ldexp(1, exponent)  # folded where the exponent is a constant
+
+
 cdef inline int64_t key_of(double value) noexcept nogil:
     cdef int64_t bits
     value += 0.0  # -0.0 becomes 0.0
@@ -56,10 +60,10 @@ cdef inline Metric make_metric(MetricKind kind, double p, Py_ssize_t columns) no
     cdef Metric metric = Metric(kind, columns, 2, -INFINITY, INFINITY, 0, 0)
     if kind == MINKOWSKI:
         metric.p = p
-        metric.greatest_sum = ldexp(1, 400) if p <= GREATEST_PLAIN_POWER else 1
+        metric.greatest_sum = two_to(400) if p <= GREATEST_PLAIN_POWER else 1
         metric.high_shift = key_of(metric.greatest_sum) - key_of(pow(metric.greatest_sum, 1 / p))
     if kind in (EUCLIDEAN, SQEUCLIDEAN, MINKOWSKI):
-        metric.least_sum = ldexp(1, -900) if metric.p <= GREATEST_PLAIN_POWER else 1
+        metric.least_sum = two_to(-900) if metric.p <= GREATEST_PLAIN_POWER else 1
         metric.low_shift = key_of(metric.least_sum) - key_of(pow(metric.least_sum, 1 / metric.p))
     return metric
 

@@ -6,8 +6,9 @@ a product: q.x = Bq.Bx + Cq.Cx <= phi(q).phi(x) by Cauchy-Schwarz. So it can onl
 distance. Nothing here needs B to be orthonormal, or good: a poor basis just prunes less.
 """
 
-from libc.math cimport ldexp, sqrt
+from libc.math cimport sqrt
 
+from kernels.metric cimport two_to
 from kernels.terms cimport Products
 from kernels.tile cimport *
 from kernels.vectors cimport *
@@ -67,8 +68,8 @@ cdef inline double append_remainder(
     remainder = sqrt(max(squared_norm - lane_sum(total), 0.0))
     projected[components] = <float>remainder
     # Each component errs by at most its roundings, with the image's own, times 2^-24 |x|.
-    drift = ldexp(roundings_in_tile(columns) + 4, -24) * sqrt(components)
+    drift = (roundings_in_tile(columns) + 4) * two_to(-24) * sqrt(components)
     # The squared remainder then errs by at most `doubt`. For roots a and b of values that differ by
     # so much, |a - b| is at most both doubt / a and sqrt(doubt).
-    doubt = (2 * drift + drift * drift + ldexp(components + 16, -23)) * squared_norm + ldexp(1, -120)
+    doubt = (2 * drift + drift * drift + (components + 16) * two_to(-23)) * squared_norm + two_to(-120)
     return drift * sqrt(squared_norm) + doubt / max(remainder, sqrt(doubt))

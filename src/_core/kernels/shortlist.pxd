@@ -31,8 +31,10 @@ cdef inline unsigned lanes_before(Py_ssize_t count) noexcept nogil:
     return (1u << min(count, <Py_ssize_t>F32_LANES)) - 1
 
 
-cdef inline Py_ssize_t sift(Shortlist* shortlist, float taken_up_to, float cutoff, int32_t* taken) noexcept nogil:
-    """Drop scores above the cutoff, move the rows of the best to ``taken``, and count those."""
+cdef inline Py_ssize_t sift(
+    Shortlist* shortlist, float cutoff, bint by_row, float taken_up_to, int32_t* taken
+) noexcept nogil:
+    """Drop scores above the cutoff, move the lowest scores or rows to ``taken``, and count those."""
     cdef Shortlist kept = Shortlist(shortlist.scores, shortlist.rows, 0)
     cdef Py_ssize_t i = 0, count = shortlist.count, taken_count = 0
     cdef unsigned alive, best
@@ -43,7 +45,10 @@ cdef inline Py_ssize_t sift(Shortlist* shortlist, float taken_up_to, float cutof
         alive = at_most_f32(scores, splat_f32(cutoff)) & lanes_before(count - i)
         best = 0
         if taken != NULL:
-            best = at_most_f32(scores, splat_f32(taken_up_to)) & alive
+            if by_row:
+                best = at_most_f32(f32_of_i32(rows), splat_f32(taken_up_to)) & alive
+            else:
+                best = at_most_f32(scores, splat_f32(taken_up_to)) & alive
             store(taken + taken_count, compress(rows, best))
             taken_count += count_bits(best)
         append(&kept, scores, rows, alive & ~best)
@@ -53,7 +58,7 @@ cdef inline Py_ssize_t sift(Shortlist* shortlist, float taken_up_to, float cutof
 
 
 cdef inline void drop_above(Shortlist* shortlist, float cutoff) noexcept nogil:
-    sift(shortlist, cutoff, cutoff, NULL)
+    sift(shortlist, cutoff, False, cutoff, NULL)
 
 
 cdef inline Py_ssize_t count_at_most(const f32v* scores, Py_ssize_t vectors, float bound) noexcept nogil:

@@ -1,7 +1,7 @@
 """The hot loop of brute force: score a run of panels, and note the few that a query must look at.
 
-A panel begins with one float32 per row for each field of its ``Header``. Scores are written
-whether or not they are wanted, and only the count of hits depends on them, so nothing branches.
+A panel begins with one float32 per row for each field of its ``Header``. Scores are compared in
+registers, and one branch for each tile decides whether any of them is written.
 """
 
 from libc.stdint cimport int32_t
@@ -51,16 +51,32 @@ cdef struct Panels:
 cdef struct Hits:
     f32v* scores  # a panel's worth for each hit
     int32_t* places  # panel * TILE_QUERIES + query
+    Py_ssize_t count
 
 
-cdef inline Py_ssize_t sweep_with(
-    const Scoring* scoring, const Height* height, const Probe* probes, Panels panels, Hits hits
+cdef inline always_inlined score_codes(
+    const Height* height, const Probe* probes, const f32v* panel, const f32v* base, const i32v* products, f32v* scores
 ) noexcept nogil:
+    cdef f32v score
+    cdef int q, v
+    for v in range(PANEL_VECTORS):
+        for q in range(height_of(height)):
+            score = f32_of_i32(products[q * PANEL_VECTORS + v]) * panel[STEP * PANEL_VECTORS + v]
+            score = fma_f32(score, splat_f32(probes[q].product_weight), base[v])
+            scores[q * PANEL_VECTORS + v] = fma_f32(panel[ERROR * PANEL_VECTORS + v], splat_f32(probes[q].error_weight), score)
+
+
+cdef inline never_inlined sweep_with(
+    const Scoring* scoring, const Height* height, const Probe* probes, Panels panels, Hits* found
+) noexcept nogil:
+    cdef Hits hits = found[0]
     cdef const void* queries[TILE_QUERIES]
     cdef f32v[PANEL_VECTORS] base
     cdef f32v[TILE_VECTORS] scores
     cdef i32v[TILE_VECTORS] products
-    cdef f32v score, lowest
+    cdef unsigned[TILE_QUERIES] is_hit
+    cdef unsigned any_hit
+    cdef f32v lowest
     cdef const f32v* panel = panels.start
     cdef Py_ssize_t p, count = 0
     cdef int q, v, header = CODE_HEADER_WORDS if Scoring is Codes else FLOAT_HEADER_WORDS
@@ -75,47 +91,50 @@ cdef inline Py_ssize_t sweep_with(
                 base[v] = max_f32(base[v], panels.veils[p * PANEL_VECTORS + v])
         if Scoring is not Codes:
             float_tile(scoring, height, queries, panel + header * PANEL_VECTORS, panels.words, base, scores)
+        else:
+            score_codes(height, probes, panel, base, products, scores)
+        any_hit = 0
         for q in range(height_of(height)):
-            for v in range(PANEL_VECTORS):
-                if Scoring is Codes:
-                    score = f32_of_i32(products[q * PANEL_VECTORS + v]) * panel[STEP * PANEL_VECTORS + v]
-                    score = fma_f32(score, splat_f32(probes[q].product_weight), base[v])
-                    score = fma_f32(panel[ERROR * PANEL_VECTORS + v], splat_f32(probes[q].error_weight), score)
-                else:
-                    score = scores[q * PANEL_VECTORS + v]
-                hits.scores[count * PANEL_VECTORS + v] = score
-                if v == 0:
-                    lowest = score
-                lowest = min_f32(score, lowest)
-            hits.places[count] = <int32_t>p * TILE_QUERIES + q
-            count += at_most_f32(lowest, splat_f32(probes[q].cutoff)) != 0
+            lowest = scores[q * PANEL_VECTORS]
+            for v in range(1, PANEL_VECTORS):
+                lowest = min_f32(scores[q * PANEL_VECTORS + v], lowest)
+            is_hit[q] = at_most_f32(lowest, splat_f32(probes[q].cutoff))
+            any_hit |= is_hit[q]
+        if any_hit:
+            for q in range(height_of(height)):
+                for v in range(PANEL_VECTORS):
+                    hits.scores[count * PANEL_VECTORS + v] = scores[q * PANEL_VECTORS + v]
+                hits.places[count] = <int32_t>p * TILE_QUERIES + q
+                count += is_hit[q] != 0
         panel += (header + panels.words) * PANEL_VECTORS
-    return count
+    found.count = count
 
 
-cdef inline Py_ssize_t sweep_any_height(
-    const Scoring* scoring, const Probe* probes, bint is_alone, Panels panels, Hits hits
+cdef inline void sweep_any_height(
+    const Scoring* scoring, const Probe* probes, bint is_alone, Panels panels, Hits* hits
 ) noexcept nogil:
     if is_alone:
-        return sweep_with(scoring, <OneQuery*>NULL, probes, panels, hits)
-    return sweep_with(scoring, <AllQueries*>NULL, probes, panels, hits)
+        sweep_with(scoring, <OneQuery*>NULL, probes, panels, hits)
+    else:
+        sweep_with(scoring, <AllQueries*>NULL, probes, panels, hits)
 
 
-cdef inline Py_ssize_t sweep(
-    const Metric* metric, bint coded, const Probe* probes, bint is_alone, Panels panels, Hits hits
+cdef inline void sweep(
+    const Metric* metric, bint coded, const Probe* probes, bint is_alone, Panels panels, Hits* hits
 ) noexcept nogil:
-    """Score TILE_QUERIES probes, or one alone, and return the number of hits."""
+    """Score TILE_QUERIES probes, or one alone."""
     cdef RoughPowers powers = RoughPowers(<float>metric.p)
     if coded:
-        return sweep_any_height(<Codes*>NULL, probes, is_alone, panels, hits)
-    if metric.kind in (EUCLIDEAN, SQEUCLIDEAN, COSINE):
-        return sweep_any_height(<Squares*>NULL, probes, is_alone, panels, hits)
-    if metric.kind == INNER_PRODUCT:
-        return sweep_any_height(<Products*>NULL, probes, is_alone, panels, hits)
-    if metric.kind == MANHATTAN:
-        return sweep_any_height(<Gaps*>NULL, probes, is_alone, panels, hits)
-    if metric.kind == HAMMING:
-        return sweep_any_height(<Mismatches*>NULL, probes, is_alone, panels, hits)
-    if metric.kind == MINKOWSKI and metric.p <= GREATEST_PLAIN_POWER:
-        return sweep_any_height(&powers, probes, is_alone, panels, hits)
-    return sweep_any_height(<LargestGap*>NULL, probes, is_alone, panels, hits)  # no p-norm is less
+        sweep_any_height(<Codes*>NULL, probes, is_alone, panels, hits)
+    elif metric.kind in (EUCLIDEAN, SQEUCLIDEAN, COSINE):
+        sweep_any_height(<Squares*>NULL, probes, is_alone, panels, hits)
+    elif metric.kind == INNER_PRODUCT:
+        sweep_any_height(<Products*>NULL, probes, is_alone, panels, hits)
+    elif metric.kind == MANHATTAN:
+        sweep_any_height(<Gaps*>NULL, probes, is_alone, panels, hits)
+    elif metric.kind == HAMMING:
+        sweep_any_height(<Mismatches*>NULL, probes, is_alone, panels, hits)
+    elif metric.kind == MINKOWSKI and metric.p <= GREATEST_PLAIN_POWER:
+        sweep_any_height(&powers, probes, is_alone, panels, hits)
+    else:
+        sweep_any_height(<LargestGap*>NULL, probes, is_alone, panels, hits)  # no p-norm is less

@@ -44,7 +44,7 @@ cdef inline double roundings_in_tile(Py_ssize_t columns) noexcept nogil:
     return min(columns, <Py_ssize_t>FLOAT_RUN) + columns // FLOAT_RUN + 4
 
 
-cdef inline void float_tile(
+cdef inline always_inlined float_tile(
     const TileTerm* term, const Height* height, const void** queries, const vector* panel, Py_ssize_t columns,
     const vector* initial, vector* sums,
 ) noexcept nogil:
@@ -76,7 +76,7 @@ cdef inline void float_tile(
         sums[i] = run[i]
 
 
-cdef inline void code_tile(
+cdef inline always_inlined code_tile(
     const Height* height, const void** queries, const i32v* panel, Py_ssize_t words, i32v* sums
 ) noexcept nogil:
     """The exact products of codes.

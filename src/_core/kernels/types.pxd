@@ -40,6 +40,7 @@ cdef struct Scan:
     Frame frame
     Py_ssize_t components  # of the basis; 0 for none
     const float* basis_panels
+    double error_ratio  # no row's stated error is less than this times the norm of its code
     bint prefers_codes
     Py_ssize_t stored_panels  # the first ones, of the preferred kind; the rest are packed on demand
     float* panels

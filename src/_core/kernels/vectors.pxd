@@ -136,7 +136,7 @@ cdef inline double lane_max(vector v) noexcept nogil:
     return first_lane(v)
 
 
-cdef inline void transpose(vector* square) noexcept nogil:
+cdef inline always_inlined transpose(vector* square) noexcept nogil:
     """Transpose as many vectors as one has lanes, by log2(lanes) perfect shuffles."""
     cdef vector[F32_LANES] shuffled
     cdef int level, i, size = lanes(square)

@@ -21,7 +21,7 @@
 #include "simd_one_lane.h"
 #endif
 
-#define CODE_RUN (SUMS_IN_HALVES ? 32 : 8192)
+#define CODE_RUN (SUMS_IN_HALVES ? 16 : 8192)
 
 static inline f32v load_f32(const void *from) { f32v v; memcpy(&v, from, sizeof v); return v; }
 static inline f64v load_f64(const void *from) { f64v v; memcpy(&v, from, sizeof v); return v; }

@@ -13,6 +13,10 @@ cdef extern from "platform/simd.h" nogil:
     ctypedef int32_t i32v
     ctypedef int64_t i64v
 
+    # Return types that are `void` and say where a function's code must go.
+    ctypedef void always_inlined
+    ctypedef void never_inlined
+
     enum:
         F32_LANES
         F64_LANES

@@ -9,6 +9,8 @@ typedef int32_t i32v __attribute__((vector_size(VECTOR_BYTES), may_alias));
 typedef int64_t i64v __attribute__((vector_size(VECTOR_BYTES), may_alias));
 typedef float narrowed_f64v __attribute__((vector_size(VECTOR_BYTES / 2)));
 
+#define always_inlined __attribute__((always_inline)) void
+#define never_inlined __attribute__((noinline)) void
 #define prefetch(address) __builtin_prefetch(address)
 #define count_bits(mask) __builtin_popcount(mask)
 #define is_less(a, b) ((a) < (b))

@@ -42,6 +42,8 @@ static inline double max_f64(double a, double b) { return a > b ? a : b; }
 #define store_bytes(to, v) (*(uint8_t *)(to) = (uint8_t)(v))
 #define widen_sums(v) (v)
 #define negate_sums(v) (-(v))
+#define always_inlined void
+#define never_inlined void
 #define prefetch(address) ((void)(address))
 #define opaque(pointer) (pointer)
 

@@ -26,7 +26,8 @@ _PROBES = 128  # further rows, which stand in for queries
 _BLOCK = 32  # directions found at a time
 _MOST_COMPONENTS = 256
 _POWER_STEPS = 2
-_CHECK_COST = 300  # of a survivor, in coded columns of one pair for each byte of its row
+_CHECK_COST = 750  # of ten survivors, for each byte of a row
+_PROJECTION_COST = 4e-4  # of a float32 product at build, shared among 10,000 queries
 
 _PRODUCTS = resolve_metric("inner_product").kind
 
@@ -44,19 +45,24 @@ def find_basis(rows: Array, metric: Metric, frame: tuple[Array, float], n_jobs: 
     trial = _Trial(probes, sample, n_jobs)
     transposed = np.ascontiguousarray(sample.T)
     basis = best = sample[:0]
-    best_cost = full_cost = count * columns + 20 * _CHECK_COST * columns * rows.itemsize
-    while len(basis) + _BLOCK <= min(_MOST_COMPONENTS, columns // 2) and count * (len(basis) + _BLOCK) < best_cost:
+    # Costs are for one query, in coded columns of one pair.
+    component_cost = count * (1 + columns * _PROJECTION_COST)
+    survivor_cost = _CHECK_COST * columns * rows.itemsize
+    best_cost = 0.8 * (count * columns + 3 * survivor_cost)
+    most = min(_MOST_COMPONENTS, columns // 2)
+    while len(basis) + _BLOCK <= min(most, best_cost / component_cost):
         block = sample[len(basis) : len(basis) + _BLOCK]
         for _ in range(_POWER_STEPS):
             block = _orthonormal(block, basis, n_jobs)
             block = _products(_products(block, sample, n_jobs), transposed, n_jobs)
         block = _orthonormal(_orthonormal(block, basis, n_jobs), basis, n_jobs)
         basis = np.concatenate([basis, block])
-        survivors = trial.survivors_with(block) * (count / _SAMPLE_ROWS) ** 0.25
-        cost = count * len(basis) + 10 * survivors * _CHECK_COST * columns * rows.itemsize
-        if cost < best_cost:
-            best, best_cost = basis, cost
-    if best_cost > 0.75 * full_cost:
+        checking = trial.survivors_with(block) * (count / _SAMPLE_ROWS) ** 0.25 * survivor_cost
+        if len(basis) * component_cost + checking < best_cost:
+            best, best_cost = basis, len(basis) * component_cost + checking
+        elif len(best) or checking * (len(basis) / most) ** 2 > best_cost:  # past the best, or far from any gain
+            break
+    if not len(best):
         return None
     # The last direction makes way for the length of the remainder.
     return _within_unit_norm(_mixed(best[:-1], n_jobs), n_jobs)
@@ -93,13 +99,13 @@ def _effective_dimension(rows: Floats, n_jobs: int | None) -> float:
 
 
 def _orthonormal(block: Floats, basis: Floats, n_jobs: int | None) -> Floats:
-    """Orthonormal directions, outside the basis, that span the block; zeros where it lacks rank."""
+    """Orthonormal directions, outside the basis, that span the block; shorter ones where it lacks rank."""
     if len(basis):
         block = block - _products(_products(block, basis, n_jobs), basis.T, n_jobs)
     wide = block.astype(np.float64)
-    variances, axes = np.linalg.eigh(_products(wide, wide, n_jobs))
-    weights = np.where(variances > 1e-10 * variances[-1] + 1e-20, np.maximum(variances, 1e-20) ** -0.5, 0)
-    return _products((axes * weights).T[::-1], wide.T, n_jobs).astype(np.float32)
+    gram = _products(wide, wide, n_jobs)
+    gram += np.eye(len(gram)) * (1e-11 * gram.trace() + 1e-20)
+    return _products(np.linalg.inv(np.linalg.cholesky(gram)), wide.T, n_jobs).astype(np.float32)
 
 
 def _mixed(basis: Floats, n_jobs: int | None) -> Floats:
