@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from datasets import KINDS, gaussian, low_rank, outliers, problems, saturated, split, varied_norms
+from datasets import KINDS, as_dtype, gaussian, low_rank, outliers, pixels, problems, saturated, split, varied_norms
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import CODED_METRICS, METRICS, assert_exact, assert_hits, assert_same, first_wanted, metric_id, rank
@@ -17,16 +17,22 @@ pytestmark = pytest.mark.usefixtures("level")
 
 
 def screened(X, **options):
-    """An index that has seen enough queries to have built its screen."""
+    """With the screen that a small index would otherwise wait for."""
     index = nw.BruteForce(X, **options)
-    index.query(np.repeat(X[:1], 8, axis=0))
+    index._build_screen()
     return index
+
+
+def assert_exact_at_each_stage(X, Q, ks=(1, 10), **options):
+    ranking = rank(X, Q, **options)
+    assert_exact(nw.BruteForce(X, **options), ranking, Q, ks)
+    assert_exact(screened(X, **options), ranking, Q, ks)
 
 
 @given(problems(), st.sampled_from(METRICS), st.data())
 def test_any_problem(problem, options, data):
     X, Q = problem
-    assert_exact(screened(X, **options), rank(X, Q, **options), Q, ks=(1, 5, data.draw(st.integers(1, len(X)))))
+    assert_exact_at_each_stage(X, Q, ks=(1, 5, data.draw(st.integers(1, len(X)))), **options)
 
 
 @given(problems(), st.sampled_from(METRICS), st.floats(0, 1), st.integers(1, 30), st.data())
@@ -45,7 +51,7 @@ def test_allowed_and_max_distance(problem, options, share, k, data):
 @given(problems(most_rows=150, most_columns=30), st.sampled_from(METRICS), st.integers(1, 12))
 def test_self_queries(problem, options, k):
     X = np.concatenate([problem[0], problem[0][:5]])
-    k, index, ranking = min(k, len(X) - 1), nw.BruteForce(X, **options), rank(X, X, **options)
+    k, index, ranking = min(k, len(X) - 1), screened(X, **options), rank(X, X, **options)
     own, radius = np.arange(len(X))[:, None], ranking[0][0, k]
     is_other, is_near = ranking[1] != own, ranking[0] <= radius
     assert_same(index.query(k=k), first_wanted(ranking, is_other, k))
@@ -59,36 +65,36 @@ def test_self_queries(problem, options, k):
 @pytest.mark.parametrize("kind", KINDS)
 def test_hard_data_over_several_rounds(kind, options, rng):
     X, Q = split(rng, kind, 5000, 14, 37)
-    assert_exact(nw.BruteForce(X, **options), rank(X, Q, **options), Q, ks=(1, 10, 100))
+    assert_exact_at_each_stage(X, Q, ks=(1, 10, 100), **options)
 
 
 @pytest.mark.parametrize("options", CODED_METRICS[1:], ids=metric_id)
-@pytest.mark.parametrize("kind", [gaussian, saturated])
-@pytest.mark.parametrize("columns", [127, 128, 129, 257, 1025, 4099])
+@pytest.mark.parametrize("kind", [gaussian, saturated, pixels])
+@pytest.mark.parametrize("columns", [63, 64, 65, 127, 128, 129, 257, 1025, 4099])
 def test_wide_rows(columns, kind, options, rng):
-    X, Q = split(rng, kind, 150, 9, columns)
-    assert_exact(nw.BruteForce(X, **options), rank(X, Q, **options), Q)
+    X, Q = (as_dtype(rows, "u1") for rows in split(rng, kind, 150, 9, columns))
+    assert_exact_at_each_stage(X, Q, **options)
 
 
 @pytest.mark.parametrize("columns", [32768, 32769])
 def test_rows_at_the_limit_of_integer_sums(columns, rng):
     X, Q = (np.where(rows > 0, 255, 0).astype(np.uint8) for rows in split(rng, saturated, 24, 9, columns))
-    assert_exact(nw.BruteForce(X), rank(X, Q), Q, ks=(3,))
+    assert_exact_at_each_stage(X, Q, ks=(3,))
 
 
 @pytest.mark.parametrize("rows", [1, 2, 7, 8, 9, 15, 16, 17, 63, 64, 65, 127, 128, 129])
 def test_counts_and_widths_that_fill_no_tile(rows, rng):
     for columns in (1, 3, 7, 8, 11, 12, 13, 15, 16, 17, 33):
         X, Q = split(rng, gaussian, rows, 8 + (rows + columns) % 6, columns)
-        assert_exact(nw.BruteForce(X), rank(X, Q), Q, ks=(1, 3, rows))
+        assert_exact_at_each_stage(X, Q, ks=(1, 3, rows))
 
 
 @pytest.mark.parametrize("options", METRICS, ids=metric_id)
 @pytest.mark.parametrize("columns", [3, 40])
 def test_far_queries(columns, options, rng):
     X = gaussian(rng, 700, columns)
-    Q = gaussian(rng, 16, columns) * np.logspace(0, 30, 16)[:, None]
-    assert_exact(nw.BruteForce(X, **options), rank(X, Q, **options), Q)
+    Q = gaussian(rng, 40, columns) * np.r_[np.logspace(0, 16, 38), 1e30, 1e60][:, None]
+    assert_exact_at_each_stage(X, Q, **options)
 
 
 @pytest.mark.parametrize("options", [m for m in METRICS if m not in CODED_METRICS[2:]], ids=metric_id)
@@ -96,7 +102,7 @@ def test_far_queries(columns, options, rng):
 def test_the_ends_of_float64(scale, options, rng):
     X, Q = (np.round(rows * 20) * scale for rows in split(rng, gaussian, 300, 9, 14))
     X[::50] = 1
-    assert_exact(nw.BruteForce(X, **options), rank(X, Q, **options), Q)
+    assert_exact_at_each_stage(X, Q, **options)
 
 
 @pytest.mark.parametrize("options", CODED_METRICS[1:], ids=metric_id)
@@ -104,10 +110,10 @@ def test_the_ends_of_float64(scale, options, rng):
 def test_rows_that_get_a_basis(noise, options, rng, monkeypatch):
     bases = []
     monkeypatch.setattr(brute_force, "find_basis", lambda *given: bases.append(_basis.find_basis(*given)) or bases[-1])
-    X, Q = split(rng, lambda *shape: low_rank(*shape) + noise * gaussian(*shape), 8200, 10, 130)
+    X, Q = split(rng, lambda *shape: low_rank(*shape) + noise * gaussian(*shape), 8200, 20, 130)
     X[17] *= 1e15
-    Q[:2] = gaussian(rng, 2, 130)
-    assert_exact(nw.BruteForce(X, **options), rank(X, Q, **options), Q)
+    Q[:14] = gaussian(rng, 14, 130)  # the basis is no use to these
+    assert_exact(screened(X, **options), rank(X, Q, **options), Q)
     assert np.linalg.norm(bases[0].astype(float), 2) < 1
 
 
@@ -137,7 +143,7 @@ def test_lost_bets_are_played_again(columns, rng):
         X = gaussian(rng, 20000, columns) + 9
         X[:: len(X) // panel_rows + 1] -= 9
         Q = gaussian(rng, 9, columns)
-        assert_exact(nw.BruteForce(X), rank(X, Q), Q, ks=(7, 15, 60))
+        assert_exact_at_each_stage(X, Q, ks=(7, 15, 60))
 
 
 @pytest.mark.parametrize("options", METRICS, ids=metric_id)

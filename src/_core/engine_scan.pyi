@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 def find_frame(kernels: object, rows: NDArray[Any], kind: int) -> tuple[NDArray[np.float64], float]: ...
-def can_code(kind: int, columns: int) -> bool: ...
 
 class Scanner:
     handle: object
@@ -15,6 +14,7 @@ class Scanner:
         kind: int,
         p: float,
         frame: tuple[NDArray[np.float64], float] | None = None,
+        coded: bool = False,
         basis: NDArray[np.float32] | None = None,
         room: int = 0,
         n_jobs: int | None = None,

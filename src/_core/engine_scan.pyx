@@ -15,7 +15,6 @@ from kernels.worker cimport ALIGNMENT, Worker, divide_up, padded
 
 
 cdef enum:
-    LEAST_CODED_COLUMNS = 12  # in fewer, neighbours are too close for eight bits (the low-dimensional benchmark)
     SCAN_BATCH = 384  # queries that share each fetch of a panel
     PACKED_VALUES = 1 << 18  # in one chunk of a build
     SELECTED_VALUES = 1 << 18  # in one batch of rows
@@ -53,11 +52,6 @@ def find_frame(kernels, rows, int kind):
     return centre, framing.frame.scale
 
 
-def can_code(int kind, Py_ssize_t columns):
-    """Whether 8-bit codes are the screen for such rows."""
-    return kind in (EUCLIDEAN, SQEUCLIDEAN, COSINE, INNER_PRODUCT) and columns >= LEAST_CODED_COLUMNS
-
-
 cdef struct Packing:
     const Kernels* kernels
     Scan* scan
@@ -81,7 +75,7 @@ cdef class Scanner:
     cdef list arrays  # that `scan` points into
     cdef readonly object handle
 
-    def __init__(self, kernels, rows, int kind, double p, frame=None, basis=None, Py_ssize_t room=0, n_jobs=None):
+    def __init__(self, kernels, rows, int kind, double p, frame=None, bint coded=False, basis=None, Py_ssize_t room=0, n_jobs=None):
         """Without a frame, every pair is measured. Panels are stored in up to ``room`` bytes."""
         cdef const Kernels* table = kernels_in(kernels)
         cdef Matrix matrix = view(rows)
@@ -94,11 +88,13 @@ cdef class Scanner:
         self.scan.searcher.best_batch, self.scan.searcher.divides_rows = SCAN_BATCH, True
         if frame is not None:
             self.scan.has_frame, self.scan.frame = True, Frame(<double*>data_of(frame[0]), frame[1])
-            self.scan.prefers_codes = can_code(kind, matrix.columns)
+            self.scan.prefers_codes = coded
             if basis is not None:
                 self.adopt_basis(table, basis)
             self.store_panels(table, room, n_jobs)
             cycles_per_row = table.floats_per_panel(&self.scan, self.scan.prefers_codes) / table.panel_rows / 24.0
+            unstored_rows = max(matrix.rows - self.scan.stored_panels * table.panel_rows, 0)
+            self.scan.searcher.cycles_per_batch = 3 * matrix.rows * cycles_per_row + unstored_rows * (40.0 + matrix.columns)
         self.scan.searcher.cycles_per_query = 1000 + matrix.rows * cycles_per_row
         self.handle = PyCapsule_New(&self.scan, "nearwise.Searcher", NULL)
 

@@ -38,6 +38,7 @@ cdef enum:
     MOST_HELPERS = 255
     CYCLES_PER_THREAD = 60000  # less work does not repay waking one (the small-jobs benchmark)
     SPIN_MICROSECONDS = 100  # about what a sleep and a wake-up cost
+    KEPT_SCRATCH_BYTES = 16 << 20  # by each thread between calls, since page faults would double a short one
     POLL_MICROSECONDS = 30000
 
 cdef struct Task:
@@ -60,9 +61,11 @@ cdef struct Helper:
     Lock start
     Lock done
     Task* task
+    Arena scratch
 
 cdef Helper[MOST_HELPERS] helpers
 cdef int helper_count = 0
+cdef Helper understudy  # no thread: only scratch, for whichever caller reserves it
 
 
 cdef class Listener:
@@ -95,16 +98,20 @@ cdef bint should_stop(Worker* worker) noexcept nogil:
     return shared_read(&task.stopped) != 0
 
 
-cdef void work(Participant* participant) noexcept nogil:
+cdef void work(Participant* participant, Arena* kept) noexcept nogil:
+    cdef Arena* scratch = &participant.worker.scratch
     cdef Task* task = participant.task
     cdef int64_t chunk
+    scratch[0] = kept[0]
     while not should_stop(&participant.worker):
         chunk = shared_add(&task.cursor, 1)
         if chunk >= task.chunks:
             break
-        recycle(&participant.worker.scratch)
         task.do_chunk(task.job, chunk, &participant.worker)
-    release(&participant.worker.scratch)
+        recycle(scratch)
+    if scratch.slab != NULL and scratch.slab.size > KEPT_SCRATCH_BYTES:
+        release(scratch)
+    kept[0] = Arena(scratch.slab, 0, False)
 
 
 cdef inline Participant join(Task* task, bint is_caller) noexcept nogil:
@@ -127,8 +134,12 @@ cdef void serve(void* argument) noexcept nogil:
         if not acquire_soon(helper.start):
             PyThread_acquire_lock(helper.start, True)
         participant = join(helper.task, False)
-        work(&participant)
+        work(&participant, &helper.scratch)
         PyThread_release_lock(helper.done)
+
+
+cdef Helper new_helper() noexcept:
+    return Helper(PyThread_allocate_lock(), PyThread_allocate_lock(), PyThread_allocate_lock(), NULL, Arena(NULL, 0, False))
 
 
 cdef void hire(int wanted) noexcept:
@@ -137,7 +148,7 @@ cdef void hire(int wanted) noexcept:
     cdef Helper* helper
     while helper_count < wanted:
         helper = &helpers[helper_count]
-        helper[0] = Helper(PyThread_allocate_lock(), PyThread_allocate_lock(), PyThread_allocate_lock(), NULL)
+        helper[0] = new_helper()
         if not (helper.reserved and helper.start and helper.done):
             return
         PyThread_acquire_lock(helper.start, True)
@@ -150,6 +161,7 @@ cdef void hire(int wanted) noexcept:
 cdef void lead(Task* task, int wanted, int hired) noexcept nogil:
     cdef Helper* team[MOST_HELPERS]
     cdef Participant caller = join(task, True)
+    cdef Arena scratch = Arena(NULL, 0, False)
     cdef int i, size = 0
     for i in range(hired):
         if size < wanted and PyThread_acquire_lock(helpers[i].reserved, False):
@@ -157,7 +169,12 @@ cdef void lead(Task* task, int wanted, int hired) noexcept nogil:
             size += 1
             helpers[i].task = task
             PyThread_release_lock(helpers[i].start)
-    work(&caller)
+    if PyThread_acquire_lock(understudy.reserved, False):
+        work(&caller, &understudy.scratch)
+        PyThread_release_lock(understudy.reserved)
+    else:
+        work(&caller, &scratch)
+        release(&scratch)
     for i in range(size):
         if not PyThread_acquire_lock(team[i].start, False) and not acquire_soon(team[i].done):
             while not PyThread_acquire_lock_timed(team[i].done, POLL_MICROSECONDS, False):
@@ -189,14 +206,15 @@ cdef int threads_for(object n_jobs, double cycles) except -1:
     return <int>min(<double>cores.thread_count(n_jobs), cycles / CYCLES_PER_THREAD)
 
 
-def _forget_helpers():
-    """A forked child has none of its parent's threads."""
-    global helper_count
-    helper_count = 0
+def _start_afresh():
+    """At import, and in a forked child, which has none of its parent's threads."""
+    global helper_count, understudy
+    helper_count, understudy = 0, new_helper()
 
 
+_start_afresh()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_helpers)
+    os.register_at_fork(after_in_child=_start_afresh)
 
 cdef Pool pool = Pool(threads_for, run)
 interface = PyCapsule_New(&pool, "nearwise._core.pool.interface", NULL)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-SAFE_INTEGERS = np.float64(2**53)  # float64 holds every integer below this
+SAFE_INTEGERS = 2.0**53  # float64 holds every integer below this
 _BLOCK_VALUES = 1 << 20
 
 

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from algorithms.bounds cimport *
 from kernels.collector cimport *
-from kernels.exact cimport Point, measure
+from kernels.exact cimport MOST_MEASURED, Point, measure
 from kernels.matrix cimport Matrix
 from kernels.shortlist cimport *
 from kernels.sweep cimport Probe
@@ -51,10 +51,10 @@ cdef struct Party:
 
 cdef inline void check_rows(const Party* party, Hunt* hunt, const int32_t* rows, Py_ssize_t count) noexcept nogil:
     """Measure the rows exactly, and offer them to the collector."""
-    cdef int64_t[OFFER_SIZE] keys
+    cdef int64_t[MOST_MEASURED] keys
     cdef Py_ssize_t start, size
-    for start from 0 <= start < count by OFFER_SIZE:
-        size = min(count - start, <Py_ssize_t>OFFER_SIZE)
+    for start from 0 <= start < count by MOST_MEASURED:
+        size = min(count - start, <Py_ssize_t>MOST_MEASURED)
         measure(&party.scan.searcher.metric, &hunt.point, &party.scan.searcher.rows, rows + start, size, keys)
         offer(hunt.collector, keys, 0, rows + start, size, party.worker)
         if start > 0 and party.worker.should_stop(party.worker):
@@ -87,7 +87,7 @@ cdef inline void check_best(const Party* party, Hunt* hunt, Py_ssize_t wanted, P
 cdef inline void shorten(const Party* party, Hunt* hunt, Py_ssize_t at_most) noexcept nogil:
     """Best first, in growing helpings: most of a shortlist is dropped without being measured."""
     cdef Py_ssize_t helping = hunt.collector.k
-    while hunt.shortlist.count > at_most and not party.worker.scratch.exhausted:
+    while hunt.shortlist.count > at_most:
         helping = 2 * helping + 8
         check_best(party, hunt, helping, hunt.collector.k)
 

@@ -1,76 +1,90 @@
 """One pass over incoming rows that finds their magnitudes and, if asked, copies them."""
 
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from cython cimport floating
+from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from kernels.exact cimport write_bytes
 from kernels.matrix cimport *
-from kernels.reading cimport read_span
+from kernels.metric cimport key_of
+from kernels.reading cimport read_span, write_bytes
 from kernels.types cimport Magnitudes
 
 
 cdef enum:
-    SPAN = 1024  # values read at once
+    SPAN = 1024  # values handled at once, in the L1 cache
 
 
-cdef inline int64_t greatest_magnitude(const double* values, Py_ssize_t count) noexcept nogil:
-    """As bits, which order as magnitudes do, with NaN above infinity."""
-    cdef int64_t bits, greatest = 0
+cdef inline int64_t greatest_magnitude(const floating* values, Py_ssize_t count) noexcept nogil:
+    """As the bits of a float64. Bits order as magnitudes do, with NaN above infinity."""
+    cdef int32_t narrow = 0
+    cdef int64_t wide = 0
+    cdef float magnitude
     cdef Py_ssize_t j
-    for j in range(count):
-        memcpy(&bits, values + j, sizeof(bits))
-        greatest = max(greatest, bits & INT64_MAX)
-    return greatest
+    if floating is double:
+        for j in range(count):
+            wide = max(wide, (<const int64_t*>values)[j] & INT64_MAX)
+        return wide
+    else:
+        for j in range(count):
+            narrow = max(narrow, <int32_t>((<const int32_t*>values)[j] & INT32_MAX))
+        memcpy(&magnitude, &narrow, sizeof(narrow))
+        return key_of(magnitude)
 
 
-cdef inline bint write_floats(const double* values, Py_ssize_t count, float* out) noexcept nogil:
+cdef inline bint write_floats(const floating* values, Py_ssize_t count, float* out) noexcept nogil:
     cdef int lost = 0
     cdef Py_ssize_t j
     for j in range(count):
         out[j] = <float>values[j]
-        lost |= out[j] != values[j]
+        lost |= <float>values[j] != values[j]
     return not lost
 
 
-cdef inline void copy_items(const char* source, Py_ssize_t stride, size_t size, Py_ssize_t count, char* out) noexcept nogil:
-    cdef Py_ssize_t j
-    if stride == <Py_ssize_t>size:
-        memcpy(out, source, count * size)
+cdef inline void copy_items(const Matrix* source, const char* start, Py_ssize_t count, char* out) noexcept nogil:
+    cdef Py_ssize_t j, size = source.itemsize, stride = source.column_stride
+    if stride == size:
+        memcpy(out, start, count * size)
     else:
         for j in range(count):
-            copy_item(out + j * size, source + j * stride, size)
+            copy_item(out + j * size, start + j * stride, size)
 
 
-cdef inline bint write_span(
-    const Matrix* source, const Matrix* copy, Py_ssize_t row, Py_ssize_t column, const double* values, Py_ssize_t count
+cdef inline int64_t take_in_span(
+    const Matrix* source, const Matrix* copy, Py_ssize_t row, Py_ssize_t column, const floating* values,
+    Py_ssize_t count, bint* lost,
 ) noexcept nogil:
-    """Whether every value survived. The copy is dense: uint8, float32 or of the source's dtype."""
-    cdef char* out = address(copy, row, column)
-    if copy.dtype == FLOAT32:
-        return write_floats(values, count, <float*>out)
-    if copy.dtype == FLOAT64:
-        memcpy(out, values, count * sizeof(double))
-    elif copy.dtype == source.dtype:
-        copy_items(address(source, row, column), source.column_stride, source.itemsize, count, out)
+    """The copy is dense, and is uint8, float32 or of the source's dtype."""
+    cdef int64_t greatest = greatest_magnitude(values, count)
+    if copy == NULL or lost[0]:
+        return greatest
+    if copy.dtype == source.dtype:
+        copy_items(source, address(source, row, column), count, address(copy, row, column))
+    elif copy.dtype == FLOAT32:
+        lost[0] = not write_floats(values, count, <float*>address(copy, row, column))
     else:
-        return write_bytes(values, count, <uint8_t*>out)
-    return True
+        lost[0] = not write_bytes(values, count, <uint8_t*>address(copy, row, column))
+    return greatest
 
 
 cdef inline Magnitudes take_in(const Matrix* source, const Matrix* copy) noexcept nogil:
-    cdef double[SPAN] values
-    cdef int64_t in_row, greatest = 0, least_row = INT64_MAX
+    cdef Magnitudes found = Magnitudes(0, INT64_MAX, False)
+    cdef double[SPAN] widened
+    cdef const char* start
+    cdef int64_t in_span, in_row
     cdef Py_ssize_t row, column, count
-    cdef bint lost = False
     for row in range(source.rows):
         in_row = 0
         for column from 0 <= column < source.columns by SPAN:
-            count = min(source.columns - column, <Py_ssize_t>SPAN)
-            read_span(source, row, column, count, values)
-            in_row = max(in_row, greatest_magnitude(values, count))
-            if copy != NULL and not lost:
-                lost = not write_span(source, copy, row, column, values, count)
-        greatest = max(greatest, in_row)
+            start, count = address(source, row, column), min(source.columns - column, <Py_ssize_t>SPAN)
+            if has_dense_rows(source, FLOAT32):
+                in_span = take_in_span(source, copy, row, column, <const float*>start, count, &found.lost)
+            else:
+                if not has_dense_rows(source, FLOAT64):
+                    read_span(source, row, column, count, widened)
+                    start = <const char*>widened
+                in_span = take_in_span(source, copy, row, column, <const double*>start, count, &found.lost)
+            in_row = max(in_row, in_span)
+        found.greatest = max(found.greatest, in_row)
         if in_row > 0:
-            least_row = min(least_row, in_row)
-    return Magnitudes(greatest, least_row, lost)
+            found.least_row = min(found.least_row, in_row)
+    return found

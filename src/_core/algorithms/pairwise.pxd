@@ -15,7 +15,8 @@ from kernels.frame cimport read_with_factor
 from kernels.matrix cimport *
 from kernels.metric cimport *
 from kernels.precise cimport *
-from kernels.reading cimport read_row
+from kernels.reading cimport prefetch_row, read_row
+from kernels.sums cimport sum_of_squares
 from kernels.terms cimport *
 from kernels.tile cimport *
 from kernels.types cimport PairwiseBlock
@@ -91,6 +92,8 @@ cdef inline void read_operand(
     cdef char* copy
     in_place &= not is_y or matrix.columns % lanes(like) == 0
     for i in range(count):
+        if is_y and first + count + i < matrix.rows:
+            prefetch_row(matrix, first + count + i)
         operand.floors[i] = 1 if is_y else least_trusted_sum(like, block)
         if block.metric.kind == INNER_PRODUCT or not in_place:
             factor = read_with_factor(block.metric, matrix, first + i, values)

@@ -6,12 +6,13 @@ from libc.string cimport memset
 
 from algorithms.hunt cimport *
 from algorithms.panels cimport panel_count
-from algorithms.screen cimport LEAST_QUERIES_TO_PACK, screen, stored_panels
+from algorithms.screen cimport repays_packing, screen, stored_panels
 from kernels.collector cimport *
-from kernels.exact cimport Point, fold, make_point, point_scratch_bytes
+from kernels.exact cimport Point, make_point, point_scratch_bytes
 from kernels.matrix cimport UINT8
 from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, Metric
 from kernels.reading cimport read_row
+from kernels.sums cimport fold
 from kernels.terms cimport Squares
 from kernels.tile cimport PANEL_ROWS
 from kernels.types cimport Batch, Scan, Searcher
@@ -120,7 +121,10 @@ cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worke
             party.scan = &unprojected
         elif worker.should_stop(worker):
             return
-        elif method == BY_MEASURING or (count < LEAST_QUERIES_TO_PACK and stored_panels(party.scan, method != BY_FLOATS) == 0):
+        elif method == BY_MEASURING:
             measure_all(&party, chosen, count, batch)
-        else:
+        elif stored_panels(party.scan, method != BY_FLOATS) or repays_packing(count, method != BY_FLOATS):
             screen(&party, chosen, count, start, share_start(panels, batch.share + 1, batch.shares))
+        else:
+            for i in range(count):
+                chosen[i].method = <Method>(method + 1)

@@ -6,18 +6,18 @@ measures its few most promising rows and tightens its cutoff. The rest wait for 
 cutoff is at its tightest and most of them are dropped unmeasured.
 """
 
-from libc.math cimport INFINITY, NAN, pow, sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t
 
 from algorithms.bounds cimport *
 from algorithms.hunt cimport *
 from algorithms.panels cimport *
 from kernels.collector cimport NEAREST
-from kernels.exact cimport fold, sum_of_squares
 from kernels.frame cimport is_clamped, unit_factor, write_image
 from kernels.matrix cimport Matrix
 from kernels.metric cimport *
 from kernels.shortlist cimport Shortlist, append
+from kernels.sums cimport fold, sum_of_squares
 from kernels.sweep cimport *
 from kernels.terms cimport Products
 from kernels.tile cimport *
@@ -32,7 +32,8 @@ cdef enum:
     LEAST_FIRST_ROUND = 256  # rows
     BLOCK_FLOATS = 48 << 10  # a block of panels stays in the L2 cache while every query sweeps it
     MOST_BLOCK_PANELS = 2048 // PANEL_ROWS
-    LEAST_QUERIES_TO_PACK = 8  # fewer measure a row sooner than they could pack it
+    LEAST_QUERIES_TO_PACK = 4  # fewer measure a row sooner than they could pack it...
+    LEAST_QUERIES_TO_ENCODE = 12  # ...or encode it
 
 # The panels being swept, with scratch for them.
 cdef struct Block:
@@ -63,6 +64,10 @@ cdef inline void open_block(Block* block, const Party* party, bint coded) noexce
 
 cdef inline Py_ssize_t stored_panels(const Scan* scan, bint coded) noexcept nogil:
     return scan.stored_panels if coded == scan.prefers_codes else 0
+
+
+cdef inline bint repays_packing(Py_ssize_t queries, bint coded) noexcept nogil:
+    return queries >= (LEAST_QUERIES_TO_ENCODE if coded else LEAST_QUERIES_TO_PACK)
 
 
 cdef inline bint is_shown(const Party* party, Py_ssize_t row) noexcept nogil:
@@ -175,8 +180,8 @@ cdef inline double loss_per_row(const Hunt* hunt, Py_ssize_t rows_seen, double f
     cdef Py_ssize_t wasted = hunt.measured + hunt.shortlist.count - hunt.collector.accepted - 8 * hunt.collector.k - 64
     if is_clamped(hunt.sight.squared_norm):
         return INFINITY  # its codes bound nothing
-    # Survivors thin out as the cutoff tightens, by about this power of the rows seen.
-    return wasted * pow(fraction_seen, 0.4) / max(rows_seen, 1) - pair_cost
+    # Survivors thin out as the cutoff tightens, by at least this root of the rows seen.
+    return wasted * sqrt(sqrt(fraction_seen)) / max(rows_seen, 1) - pair_cost
 
 
 cdef inline Py_ssize_t drop_futile(
@@ -220,7 +225,7 @@ cdef inline void screen(const Party* party, Hunt** hunts, Py_ssize_t count, Py_s
         while position < round_stop:
             if count == 0 or party.worker.should_stop(party.worker):
                 return
-            if count < LEAST_QUERIES_TO_PACK and position >= stored_panels(party.scan, block.coded):
+            if not repays_packing(count, block.coded) and position >= stored_panels(party.scan, block.coded):
                 measure_panel(party, hunts, count, block.dealt, position)
                 position += 1
             else:

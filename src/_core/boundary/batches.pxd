@@ -142,8 +142,7 @@ cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Po
     """Choose batches and shares for at least one query, and return the number of threads."""
     cdef const Searcher* searcher = search.searcher
     cdef Py_ssize_t batches, size, count = stop - start
-    # A few queries cannot share their trips to memory, and cost more than their arithmetic.
-    cdef int threads = pool.threads_for(n_jobs, (count + 2) * (searcher.cycles_per_query + 50.0 * search.k))
+    cdef int threads = pool.threads_for(n_jobs, searcher.cycles_per_batch + count * (searcher.cycles_per_query + 50.0 * search.k))
     cdef Py_ssize_t least_batch = min(searcher.best_batch, <Py_ssize_t>LEAST_QUERIES_PER_THREAD)
     search.start, search.stop, search.shares = start, stop, 1
     if searcher.divides_rows and threads > 1:

@@ -87,12 +87,16 @@ cdef inline void offer(
     Worker* worker,
 ) noexcept nogil:
     """Offer up to OFFER_SIZE keys, whose rows are counted from ``first_row``."""
-    if not make_room(collector, count, worker):
+    cdef Py_ssize_t i, held = collector.found.count
+    cdef int64_t row, least = INT64_MAX
+    for i in range(count):
+        least = min(least, keys[i])
+    if least > collector.limit or not make_room(collector, count, worker):
         return
     cdef Collector before = collector[0]
-    cdef Py_ssize_t i, held = before.found.count
-    cdef int64_t row
     for i in range(count):
+        if count == OFFER_SIZE and keys[i] > before.limit:  # in a full offer, most usually lose
+            continue
         row = first_row + rows[i]
         before.found.keys[held], before.found.rows[held] = keys[i], row
         held += precedes(keys[i], row, before.limit, before.limit_row) & (

@@ -15,6 +15,7 @@ from kernels.matrix cimport Matrix
 from kernels.metric cimport *
 from kernels.ranking cimport Pairs, order
 from kernels.reading cimport read_row
+from kernels.sums cimport sum_of_squares
 from kernels.types cimport Frame
 from kernels.vectors cimport *
 from kernels.worker cimport *

@@ -1,6 +1,8 @@
 """Reading any dtype and layout as float64, the one place that knows them all."""
 
+from cython cimport floating
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from kernels.matrix cimport *
 from kernels.vectors cimport store
@@ -107,10 +109,27 @@ cdef inline void read_row(const Matrix* matrix, Py_ssize_t row, double* out) noe
     read_span(matrix, row, 0, matrix.columns, out)
 
 
-cdef inline void prefetch_row(const Matrix* matrix, Py_ssize_t row) noexcept nogil:
-    cdef const char* start = address(matrix, row, 0)
-    cdef Py_ssize_t offset = 0, size = min(matrix.columns * matrix.itemsize, <Py_ssize_t>PREFETCHED_BYTES)
-    while offset < size:
+cdef inline always_inlined prefetch_span(const char* start, Py_ssize_t size) noexcept nogil:
+    """Inlined by force: GCC takes a function that only prefetches for one that does nothing."""
+    cdef Py_ssize_t offset
+    size = min(size, <Py_ssize_t>PREFETCHED_BYTES)
+    for offset from 0 <= offset < size by CACHE_LINE:
         prefetch(start + offset)
-        offset += CACHE_LINE
     prefetch(start + size - 1)
+
+
+cdef inline always_inlined prefetch_row(const Matrix* matrix, Py_ssize_t row) noexcept nogil:
+    prefetch_span(address(matrix, row, 0), matrix.columns * matrix.itemsize)
+
+
+cdef inline bint write_bytes(const floating* values, Py_ssize_t count, uint8_t* out) noexcept nogil:
+    """Whether every value is a byte; if so, they are in ``out``."""
+    cdef int32_t whole, lost = 0
+    cdef float shifted
+    cdef Py_ssize_t j
+    for j in range(count):
+        shifted = <float>values[j] + <float>(1 << 23)  # a byte is now the lowest bits, with no branch on range
+        memcpy(&whole, &shifted, sizeof(whole))
+        out[j] = <uint8_t>whole
+        lost |= <floating>(whole & 255) != values[j]
+    return not lost

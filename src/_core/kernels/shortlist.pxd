@@ -13,7 +13,8 @@ from platform.simd cimport *
 
 cdef enum:
     BISECTIONS = 24
-    GROUPS_PER_RANK = 4  # an eighth of the best scores then share a group
+    GROUPS_PER_RANK = 3  # a sixth of the best scores then share a group
+    MOST_COUNTED_SCORES = 48  # beyond that, bisection is faster (top-k of many short rows)
 
 cdef struct Shortlist:
     float* scores
@@ -68,40 +69,60 @@ cdef inline Py_ssize_t count_at_most(const f32v* scores, Py_ssize_t vectors, flo
     return count
 
 
-cdef inline float bound_of_best(float* scores, Py_ssize_t count, Py_ssize_t wanted, f32v* minima) noexcept nogil:
-    """A value that at least ``wanted`` scores do not exceed (or all of them), and seldom many more.
-
-    The scores are dealt into groups, and bisection finds a value that ``wanted`` of the groups'
-    minima do not exceed. ``minima`` is scratch for ``count`` floats.
-    """
-    cdef Py_ssize_t vectors = (count + F32_LANES - 1) // F32_LANES
-    cdef Py_ssize_t groups = min(vectors, (GROUPS_PER_RANK * wanted + F32_LANES - 1) // F32_LANES)
-    cdef Py_ssize_t i, start = 0, within
+cdef inline float bisect_for_rank(const f32v* scores, Py_ssize_t vectors, Py_ssize_t rank) noexcept nogil:
     cdef f32v lowest = splat_f32(INFINITY), highest = splat_f32(-INFINITY)
     cdef float low, high, middle, bound = INFINITY
+    cdef Py_ssize_t i, within
     cdef int _step
-    if count <= wanted + wanted // 8:
-        return bound
-    store(scores + count, splat_f32(INFINITY))
-    for i in range(groups):
-        minima[i] = splat_f32(INFINITY)
-    while start < vectors:
-        for i in range(min(groups, vectors - start)):
-            minima[i] = min_f32(load_f32(scores + (start + i) * F32_LANES), minima[i])
-        start += groups
-    for i in range(groups):
-        lowest = min_f32(minima[i], lowest)
+    for i in range(vectors):
+        lowest = min_f32(scores[i], lowest)
         # x - x is NaN for an infinite x, which the maximum then passes over.
-        highest = max_f32(minima[i] + (minima[i] - minima[i]), highest)
+        highest = max_f32(scores[i] + (scores[i] - scores[i]), highest)
     low, high = max(-lane_max(<f32v>-lowest), -FLT_MAX), lane_max(highest)
     middle = high
     for _step in range(BISECTIONS):
-        within = count_at_most(minima, groups, middle)
-        if within < wanted:
+        within = count_at_most(scores, vectors, middle)
+        if within < rank:
             low = middle
         else:
             bound = high = middle
-            if within <= wanted + wanted // 8:
+            if within <= rank + rank // 8:
                 break
         middle = 0.5 * low + 0.5 * high
     return bound
+
+
+cdef inline float count_for_rank(const f32v* scores, Py_ssize_t vectors, Py_ssize_t rank) noexcept nogil:
+    """The greatest score that fewer than ``rank`` are below. It compares all pairs, and never branches."""
+    cdef f32v bound = splat_f32(-INFINITY)
+    cdef i32v below, is_early
+    cdef Py_ssize_t i, j
+    for i in range(vectors):
+        below = splat_i32(0)
+        for j in range(vectors * F32_LANES):
+            below = below - less_f32(splat_element(scores, j), scores[i])
+        is_early = (below - <int32_t>rank) >> 31
+        bound = max_f32(f32_of_bits((bits_of_f32(scores[i]) & is_early) | (bits_of_f32(bound) & ~is_early)), bound)
+    return lane_max(bound)
+
+
+cdef inline float bound_of_best(float* scores, Py_ssize_t count, Py_ssize_t wanted, f32v* minima) noexcept nogil:
+    """A value that at least ``wanted`` scores do not exceed (or all of them), and seldom many more.
+
+    The scores are dealt into groups, and the value is one that ``wanted`` of the groups' minima do
+    not exceed. ``minima`` is scratch for ``count`` floats.
+    """
+    cdef Py_ssize_t vectors = (count + F32_LANES - 1) // F32_LANES
+    cdef Py_ssize_t i, start, groups = min(vectors, (GROUPS_PER_RANK * wanted + F32_LANES - 1) // F32_LANES)
+    cdef f32v lowest
+    if count <= wanted + wanted // 8:
+        return INFINITY
+    store(scores + count, splat_f32(INFINITY))
+    for i in range(groups):
+        lowest = splat_f32(INFINITY)
+        for start from i <= start < vectors by groups:
+            lowest = min_f32(load_f32(scores + start * F32_LANES), lowest)
+        minima[i] = lowest
+    if groups * F32_LANES <= MOST_COUNTED_SCORES:
+        return count_for_rank(minima, groups, wanted)
+    return bisect_for_rank(minima, groups, wanted)

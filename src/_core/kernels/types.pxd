@@ -26,6 +26,7 @@ cdef struct Searcher:
     Metric metric
     Py_ssize_t candidates  # what each query chooses among
     double cycles_per_query  # roughly, to decide whether threads will pay
+    double cycles_per_batch
     Py_ssize_t bytes_per_query  # of scratch, apart from the collector
     Py_ssize_t best_batch  # the queries that it likes to see at once
     bint divides_rows  # whether it can search a share of the rows

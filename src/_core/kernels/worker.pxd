@@ -81,6 +81,9 @@ cdef inline size_t release(Arena* arena) noexcept nogil:
 
 cdef inline void recycle(Arena* arena) noexcept nogil:
     """Empty the arena, keeping one slab that will hold as much again without page faults."""
+    cdef bint was_exhausted
     if arena.slab != NULL and arena.slab.previous != NULL:
+        was_exhausted = arena.exhausted
         take(arena, release(arena))
+        arena.exhausted = was_exhausted
     arena.used = 0

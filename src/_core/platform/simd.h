@@ -33,6 +33,11 @@ static inline f64v splat_f64(double x) { f64v zero = {0}; return x - zero; }
 static inline i32v splat_i32(int32_t x) { i32v zero = {0}; return x - zero; }
 static inline i64v splat_i64(int64_t x) { i64v zero = {0}; return x - zero; }
 
+static inline i32v last_bytes_set(int count) {
+    static const int64_t clear_then_set[16] = {0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
+    return load_i32((const char *)(clear_then_set + 8) - sizeof(i32v) + count);
+}
+
 static inline i32v bits_of_f32(f32v v) { return load_i32(&v); }
 static inline i64v bits_of_f64(f64v v) { return load_i64(&v); }
 static inline f32v f32_of_bits(i32v v) { return load_f32(&v); }

@@ -36,6 +36,7 @@ cdef extern from "platform/simd.h" nogil:
     i64v splat_i64(int64_t)
     i32v lane_numbers_i32()
     i64v lane_numbers_i64()
+    i32v last_bytes_set(int count)
     void prefetch(const void*)
     void* opaque(void*)  # its argument, though the optimiser cannot tell
 
@@ -70,6 +71,7 @@ cdef extern from "platform/simd.h" nogil:
     f64v product_error(f64v a, f64v b)  # exactly what rounding takes from a * b
 
     # Comparisons: -1 in each lane where it holds...
+    i32v less_f32 "is_less"(f32v, f32v)
     i64v less_i64 "is_less"(i64v, i64v)
     i32v unequal_f32 "is_unequal"(f32v, f32v)
     i64v unequal_f64 "is_unequal"(f64v, f64v)
@@ -85,5 +87,6 @@ cdef extern from "platform/simd.h" nogil:
 
     # Each lane gains the four products of its stored row codes with its signed query codes.
     i32v dot_bytes(i32v sums, i32v rows, i32v query)
+    i32v squared_byte_gaps(i32v a, i32v b)  # each lane sums (a - b)^2 over its four unsigned bytes
     i32v negate_sums(i32v sums)
     i32v widen_sums(i32v sums)  # dot_bytes' sums as plain 32-bit integers

@@ -46,3 +46,9 @@ static inline i32v dot_bytes(i32v sums, i32v rows, i32v query) {
     return vpadalq_s16(sums, vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
 #endif
 }
+
+static inline i32v squared_byte_gaps(i32v a, i32v b) {
+    uint8x16_t gaps = vabdq_u8((uint8x16_t)a, (uint8x16_t)b);
+    uint16x8_t low = vmull_u8(vget_low_u8(gaps), vget_low_u8(gaps)), high = vmull_high_u8(gaps, gaps);
+    return (i32v)vpaddq_u32(vpaddlq_u16(low), vpaddlq_u16(high));
+}

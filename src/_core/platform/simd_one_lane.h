@@ -51,3 +51,12 @@ static inline int32_t dot_bytes(int32_t sums, int32_t rows, int32_t query) {
     for (int shift = 0; shift < 32; shift += 8) sums += (uint8_t)(rows >> shift) * (int8_t)(query >> shift);
     return sums;
 }
+
+static inline int32_t squared_byte_gaps(int32_t a, int32_t b) {
+    int32_t total = 0;
+    for (int shift = 0; shift < 32; shift += 8) {
+        int32_t gap = (uint8_t)(a >> shift) - (uint8_t)(b >> shift);
+        total += gap * gap;
+    }
+    return total;
+}

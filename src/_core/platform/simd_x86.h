@@ -25,6 +25,13 @@
 #define sqrt_f64 X86(sqrt_pd)
 #define round_f32(v) ((i32v)X86(cvtps_epi32)(v))
 
+static inline i32v squared_byte_gaps(i32v a, i32v b) {
+    typedef long long bytes __attribute__((vector_size(VECTOR_BYTES)));
+    bytes gaps = X86(subs_epu8)((bytes)a, (bytes)b) | X86(subs_epu8)((bytes)b, (bytes)a);
+    bytes even = gaps & 0x00ff00ff00ff00ff, odd = X86(srli_epi16)(gaps, 8);
+    return (i32v)X86(madd_epi16)(even, even) + (i32v)X86(madd_epi16)(odd, odd);
+}
+
 #if VECTOR_BYTES > 16
 #define fma_f32 X86(fmadd_ps)
 #define fma_f64 X86(fmadd_pd)

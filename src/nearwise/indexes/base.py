@@ -119,8 +119,10 @@ class BaseIndex(ABC):
         k = as_k(k, len(self._rows) - (Q is None), "other rows in the index" if Q is None else "rows in the index")
         queries, count = self._as_queries(Q)
         limit = None if max_distance is math.inf else self._as_radii(max_distance, "max_distance", count)
-        flags = self._possible_rows(k + (Q is None)) if allowed is None else self._as_flags(allowed)
-        return Neighbors(*self._search(engine_search.nearest, count, progress, queries, k, limit, flags))
+        flags, searcher = self._as_flags(allowed), self._searcher_for(count)
+        if flags is None:
+            flags = self._possible_rows(k + (Q is None))
+        return Neighbors(*self._run(engine_search.nearest, count, progress, searcher, queries, k, limit, flags))
 
     def query_radius(
         self,
@@ -136,7 +138,8 @@ class BaseIndex(ABC):
         """
         queries, count = self._as_queries(Q)
         radii, flags = self._as_radii(r, "r", count), self._as_flags(allowed)
-        return RadiusNeighbors(*self._search(engine_search.within, count, progress, queries, radii, flags), len(self))
+        hits = self._run(engine_search.within, count, progress, self._searcher_for(count), queries, radii, flags)
+        return RadiusNeighbors(*hits, len(self))
 
     def count_radius(
         self,
@@ -149,17 +152,18 @@ class BaseIndex(ABC):
         """Count what `query_radius` would find, without holding it. A one-dimensional ``Q`` gives one number."""
         queries, count = self._as_queries(Q)
         radii, flags = self._as_radii(r, "r", count), self._as_flags(allowed)
-        counts = self._search(engine_search.count_within, count, progress, queries, radii, flags)
+        counts = self._run(engine_search.count_within, count, progress, self._searcher_for(count), queries, radii, flags)
         return counts if queries is None or queries.ndim == 2 else np.int64(counts[0])
 
     def query_pairs(self, r: float, *, progress: bool = False) -> NDArray[np.int64]:
         """Find all pairs of rows at distance ``r`` or less, as sorted rows ``(i, j)`` with ``i < j``."""
-        return self._search(engine_search.pairs_within, len(self), progress, self._as_radii(r, "r", 1))
+        radii = self._as_radii(r, "r", 1)
+        return self._run(engine_search.pairs_within, len(self), progress, self._searcher_for(len(self)), radii)
 
-    def _search(self, search: Callable[..., T], count: int, progress: bool, *arguments: Any) -> T:
+    def _run(self, search: Callable[..., T], count: int, progress: bool, *arguments: Any) -> T:
         if progress:
-            return with_progress_bar(count, "query", search, self._searcher_for(count), *arguments, self._n_jobs)
-        return search(self._searcher_for(count), *arguments, self._n_jobs, None)
+            return with_progress_bar(count, "query", search, *arguments, self._n_jobs)
+        return search(*arguments, self._n_jobs, None)
 
     def _as_queries(self, Q: ArrayLike | None) -> tuple[Array | None, int]:
         if Q is None:

@@ -11,12 +11,17 @@ from nearwise._core import engine_arrays, engine_scan
 from nearwise.indexes._basis import find_basis
 from nearwise.indexes.base import BaseIndex
 
-# Set by the small-jobs benchmark.
-_LEAST_EAGER_VALUES = 1 << 21  # a smaller screen takes under a millisecond, and waits until it will pay
-_QUERIES_THAT_REPAY_A_SCREEN = 8
+# A small index builds its screen once its queries have cost about as much. Costs are in queries that
+# measure every row, and are set by the small-jobs benchmarks.
+_LEAST_EAGER_VALUES = 1 << 21  # a smaller screen takes about a millisecond at most
+_SCREEN_COST = 18
+_PACKING_COST = 3  # of float32 panels, made for one call
+_TILE_COST = 1 / 12  # of each query against those
 
+_CODED_METRICS = ("euclidean", "sqeuclidean", "cosine", "inner_product")
+_LEAST_CODED_COLUMNS = 12  # in fewer, neighbours are too close for eight bits
 _MOST_SCREENED_COLUMNS = 32768  # products of codes must fit 32 bits
-_LEAST_ROWS_WITH_COPIES = 1024
+_LEAST_ROWS_WITH_COPIES = 2048
 _COPIES_IN_SAMPLE = 12  # among sqrt(n) rows: a typical row then has some 24 copies in all
 _MOST_COUNTED_COPIES = 65535
 
@@ -53,30 +58,41 @@ class BruteForce(BaseIndex):
     def _build(self) -> None:
         self._kernels = _config.kernels
         self._earlier_copies: Array | None = None
-        self._queries_until_screen: float = _QUERIES_THAT_REPAY_A_SCREEN
-        if self._rows.shape[1] > _MOST_SCREENED_COLUMNS:
-            self._queries_until_screen = math.inf
-        elif self._rows.size >= _LEAST_EAGER_VALUES:
+        self._scanner: engine_scan.Scanner | None = None
+        self._frame: tuple[Array, float] | None = None
+        self._cost_until_screen: float = _SCREEN_COST
+        if self._rows.size >= _LEAST_EAGER_VALUES:
             self._build_screen()
-            return
-        self._scanner = engine_scan.Scanner(self._kernels, self._rows, self._metric.kind, self._metric.p)
 
     def _searcher_for(self, queries: int) -> engine_scan.Scanner:
-        # Threads that race here may each build a screen, and any of those gives the same answers.
-        self._queries_until_screen -= queries
-        if self._queries_until_screen <= 0:
-            self._build_screen()
+        # Threads that race here may each build a scanner, and any of those gives the same answers.
+        if self._scanner is not None and self._cost_until_screen == math.inf:
+            return self._scanner
+        packed_cost = _PACKING_COST + queries * _TILE_COST
+        self._cost_until_screen -= min(queries, packed_cost)
+        if self._cost_until_screen <= 0 or (queries > _PACKING_COST and self._has_common_copies()):
+            return self._build_screen()
+        if self._scanner is None or (self._frame is None and queries > packed_cost):
+            frame = self._find_frame() if queries > packed_cost else None
+            self._scanner = engine_scan.Scanner(self._kernels, self._rows, self._metric.kind, self._metric.p, frame)
         return self._scanner
 
-    def _build_screen(self) -> None:
-        rows, metric = self._rows, self._metric
-        self._earlier_copies = self._count_copies_if_common()
-        frame = engine_scan.find_frame(self._kernels, rows, metric.kind)
-        is_coded = engine_scan.can_code(metric.kind, rows.shape[1])
-        basis = find_basis(rows, metric, frame, self._n_jobs) if is_coded else None
-        room = self._spare_bytes() if is_coded or rows.shape[1] < 32 else 0
-        self._scanner = engine_scan.Scanner(self._kernels, rows, metric.kind, metric.p, frame, basis, room, self._n_jobs)
-        self._queries_until_screen = math.inf
+    def _find_frame(self) -> tuple[Array, float] | None:
+        if self._frame is None and self._rows.shape[1] <= _MOST_SCREENED_COLUMNS:
+            self._frame = engine_scan.find_frame(self._kernels, self._rows, self._metric.kind)
+        return self._frame
+
+    def _build_screen(self) -> engine_scan.Scanner:
+        rows, metric, frame = self._rows, self._metric, self._find_frame()
+        self._earlier_copies = self._count_copies(rows) if self._has_common_copies() else None
+        coded = metric.name in _CODED_METRICS and rows.shape[1] >= _LEAST_CODED_COLUMNS
+        basis = find_basis(rows, metric, frame, self._n_jobs) if coded and frame else None
+        room = self._spare_bytes() if coded or rows.shape[1] < 32 else 0
+        self._scanner = engine_scan.Scanner(
+            self._kernels, rows, metric.kind, metric.p, frame, coded, basis, room, self._n_jobs
+        )
+        self._cost_until_screen = math.inf
+        return self._scanner
 
     def _spare_bytes(self) -> int:
         """What the memory limits in docs/performance.md leave for the screen. Small indexes have none."""
@@ -89,11 +105,11 @@ class BruteForce(BaseIndex):
         held = self._rows.nbytes + (0 if self._earlier_copies is None else self._earlier_copies.nbytes)
         return max(limit - held - 16 * columns - 8192, 1 << 18)
 
-    def _count_copies_if_common(self) -> Array | None:
+    def _has_common_copies(self) -> bool:
         if len(self._rows) < _LEAST_ROWS_WITH_COPIES:
-            return None
-        in_sample = self._count_copies(self._rows[:: math.isqrt(len(self._rows))])
-        return self._count_copies(self._rows) if sum(in_sample.tolist()) >= _COPIES_IN_SAMPLE else None
+            return False
+        in_sample: list[int] = self._count_copies(self._rows[:: math.isqrt(len(self._rows))]).tolist()
+        return sum(in_sample) >= _COPIES_IN_SAMPLE
 
     def _count_copies(self, rows: Array) -> Array:
         counts = np.empty(len(rows), np.uint16)

@@ -1,0 +1,114 @@
+"""What is raced, against whom, and the least ratio aimed at."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from benchmarks import data
+
+LEVEL = 0.9  # where there is no other target: never more than a tenth behind
+
+BATCH_PEERS = ("sklearnex", "faiss", "faiss-blas", "sklearn")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    job: str
+    load: Callable
+    parameters: dict = field(default_factory=dict)
+    peers: tuple = BATCH_PEERS
+    target: float = LEVEL
+    target_with_build: float | None = None
+    dtype: str = "float32"  # as nearwise is given it; peers get float32, converted beforehand, or float64
+    queries: int | None = None  # only the first so many
+    one_at_a_time: bool = False
+    quick: bool = False
+    charted: bool = False
+
+
+def search(name, load, k=10, metric=None, **fields):
+    return Case(name, "search", load, {"k": k, **(metric or {})}, **fields)
+
+
+def gaussian(rows, columns, queries):
+    return f"Gaussian {rows:,} x {columns:,}", data.gaussian(rows, columns, queries)
+
+
+WORDS = ("word vectors", data.word_vectors)
+IMAGES = [
+    search("MNIST", data.mnist, charted=True),
+    search("MNIST, uint8", data.mnist, dtype="uint8"),
+    search("Fashion-MNIST", data.fashion_mnist, charted=True),
+    search("Fashion-MNIST / 255", data.scaled_fashion_mnist),
+    search("photograph patches", data.patches),
+]
+VECTORS = [
+    WORDS,
+    ("descriptors", data.descriptors),
+    gaussian(200_000, 24, 5000),
+    gaussian(200_000, 96, 5000),
+    gaussian(50_000, 384, 2000),
+    gaussian(30_000, 1536, 2000),
+]
+ONE_QUERY = [("MNIST", data.mnist), WORDS, ("descriptors", data.descriptors), gaussian(50_000, 384, 200)]
+METRICS = [
+    ({"metric": "cosine"}, ("sklearnex", "faiss", "faiss-blas"), 5000),
+    ({"metric": "inner_product"}, ("faiss", "faiss-blas"), 5000),
+    ({"metric": "manhattan"}, ("faiss", "sklearnex", "sklearn"), 500),
+    ({"metric": "chebyshev"}, ("faiss", "sklearnex", "sklearn"), 500),
+    ({"metric": "minkowski", "p": 3}, ("faiss", "sklearnex", "sklearn"), 48),
+]
+
+
+def matrix(rows, columns, queries, **fields):
+    name = f"matrix, {queries:,} x {rows:,} in {columns} columns" + (", float64" if "dtype" in fields else "")
+    peers = ("sklearn", "scipy") if "dtype" in fields else ("faiss", "sklearn", "scipy")
+    return Case(name, "matrix", data.gaussian(rows, columns, queries), peers=peers, target=1, **fields)
+
+
+def topk(rows, length, k, **fields):
+    name = f"top {k} of {rows:,} x {length:,}"
+    return Case(name, "topk", data.gaussian(1, length, rows), {"k": k}, ("faiss", "numpy"), **fields)
+
+
+CASES = [
+    *(replace(case, target=8, target_with_build=4) for case in IMAGES),
+    *(
+        search(name, load, target=3, target_with_build=2, charted=True, quick="x 384" in name or "word" in name)
+        for name, load in VECTORS
+    ),
+    *(search(f"word vectors, {t}", WORDS[1], dtype=t, target=3, target_with_build=2) for t in ("float16", "float64")),
+    *(search(f"{name}, k=100", load, 100, target=2) for name, load in VECTORS),
+    *(
+        search(f"{name}, one query", load, peers=("faiss", "faiss-panorama"), target=2, queries=200, one_at_a_time=True)
+        for name, load in ONE_QUERY
+    ),
+    *(
+        search(f"word vectors, {metric['metric']}", WORDS[1], metric=metric, peers=peers, queries=queries)
+        for metric, peers, queries in METRICS
+    ),
+    search("categories, hamming", data.categories(20_000, 64, 500), metric={"metric": "hamming"}, peers=("sklearn",)),
+    Case("descriptors, radius", "radius", data.descriptors, {"r": 250}, ("faiss", "faiss-blas", "sklearn"), queries=2000),
+    search("10 tight clusters, 50,000 x 64", data.clusters(50_000, 64, 2000, 10, 0.003)),
+    search(*gaussian(200_000, 3, 2000)),
+    search(*gaussian(200_000, 12, 2000)),
+    *(
+        search(f"{name}, {queries:,} queries", load, target_with_build=LEVEL, quick=queries == 1000)
+        for rows, columns, queries in [(100, 16, 100), (1000, 32, 10), (1000, 32, 1000), (5000, 128, 100)]
+        for name, load in [gaussian(rows, columns, queries)]
+    ),
+    *(
+        search(f"{name}, one query", load, peers=("faiss",), one_at_a_time=True, quick="128" in name)
+        for name, load in [gaussian(100, 16, 200), gaussian(5000, 128, 200)]
+    ),
+    matrix(100, 8, 100),
+    matrix(4000, 16, 4000),
+    matrix(4000, 128, 4000, quick=True),
+    matrix(2000, 784, 2000),
+    matrix(200_000, 64, 1),
+    matrix(4000, 128, 4000, dtype="float64"),
+    topk(2000, 20_000, 10, target=1.3, quick=True),
+    topk(2000, 20_000, 500, target=3, quick=True),
+    topk(2, 10_000_000, 10),
+    topk(500_000, 50, 5),
+]
