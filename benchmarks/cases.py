@@ -88,7 +88,9 @@ CASES = [
         for metric, peers, queries in METRICS
     ),
     search("categories, hamming", data.categories(20_000, 64, 500), metric={"metric": "hamming"}, peers=("sklearn",)),
-    Case("descriptors, radius", "radius", data.descriptors, {"r": 250}, ("faiss", "faiss-blas", "sklearn"), queries=2000),
+    Case(
+        "descriptors, radius", "radius", data.descriptors, {"r": 250}, ("faiss", "faiss-blas", "sklearn"), queries=2000
+    ),
     search("10 tight clusters, 50,000 x 64", data.clusters(50_000, 64, 2000, 10, 0.003)),
     search(*gaussian(200_000, 3, 2000)),
     search(*gaussian(200_000, 12, 2000)),

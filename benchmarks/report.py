@@ -79,7 +79,10 @@ class Results:
     def tables(self):
         rows = []
         for case, ours, peer, seconds, ratio, with_build in self.races():
-            has_build, calls = case.job in ("search", "radius") and not case.one_at_a_time, 200 if case.one_at_a_time else 1
+            has_build, calls = (
+                case.job in ("search", "radius") and not case.one_at_a_time,
+                200 if case.one_at_a_time else 1,
+            )
             rows.append(
                 [
                     case.name,
@@ -91,7 +94,11 @@ class Results:
                 ]
             )
         header = ["case", "build", "call", "fastest peer", "ratio (target)", "with build"]
-        parts = [machine(), rows and table(header, rows), self.limits and table(["what", "measured", "limit"], self.limits)]
+        parts = [
+            machine(),
+            rows and table(header, rows),
+            self.limits and table(["what", "measured", "limit"], self.limits),
+        ]
         return "\n\n".join(filter(None, parts))
 
     def update_docs(self):

@@ -5,9 +5,9 @@ import textwrap
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from nearwise._core import cores, dispatch
 
 from nearwise import _config
-from nearwise._core import cores, dispatch
 
 # `pytest --hypothesis-profile=thorough` explores new examples, for much longer.
 settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

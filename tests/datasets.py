@@ -64,6 +64,10 @@ def mostly_zero(rng, n, d):
     return gaussian(rng, n, d) * (rng.random((n, d)) < 1 / d)
 
 
+def one_hot(rng, n, d):
+    return np.eye(d)[rng.integers(0, d, n)] + np.eye(d)[rng.integers(0, d, n)]
+
+
 def huge(rng, n, d):
     return gaussian(rng, n, d) * 1e60
 
@@ -95,6 +99,7 @@ KINDS = [
     repeated,
     sorted_line,
     mostly_zero,
+    one_hot,
     huge,
     tiny,
     float32_subnormals,

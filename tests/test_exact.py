@@ -4,7 +4,19 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from datasets import KINDS, as_dtype, gaussian, low_rank, outliers, pixels, problems, saturated, split, varied_norms
+from datasets import (
+    KINDS,
+    as_dtype,
+    gaussian,
+    low_rank,
+    one_hot,
+    outliers,
+    pixels,
+    problems,
+    saturated,
+    split,
+    varied_norms,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import CODED_METRICS, METRICS, assert_exact, assert_hits, assert_same, first_wanted, metric_id, rank
@@ -74,6 +86,12 @@ def test_hard_data_over_several_rounds(kind, options, rng):
 def test_wide_rows(columns, kind, options, rng):
     X, Q = (as_dtype(rows, "u1") for rows in split(rng, kind, 150, 9, columns))
     assert_exact_at_each_stage(X, Q, **options)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "hamming"])
+def test_whole_numbers_with_thousands_of_ties(metric, rng):
+    X, Q = (rows.astype(np.uint8) for rows in split(rng, one_hot, 6000, 14, 200))
+    assert_exact_at_each_stage(X, Q, ks=(1, 10, 200), metric=metric)
 
 
 @pytest.mark.parametrize("columns", [32768, 32769])

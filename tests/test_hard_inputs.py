@@ -80,7 +80,9 @@ def test_a_row_is_never_its_own_neighbour(rng):
 def test_many_equal_rows(columns, rng):
     index = nw.BruteForce(np.full((50_000, columns), 0.1))
     assert (index.query(rng.random((50, columns)), 4).indices == [0, 1, 2, 3]).all()
-    assert (index.query(rng.random((9, columns)), 2, allowed=np.arange(50_000) >= 40_000).indices == [40_000, 40_001]).all()
+    assert (
+        index.query(rng.random((9, columns)), 2, allowed=np.arange(50_000) >= 40_000).indices == [40_000, 40_001]
+    ).all()
     assert index.count_radius(np.full(columns, 0.1), 0) == 50_000
     indices = nw.BruteForce(np.full((2000, columns), 0.1)).query(k=2).indices
     assert indices.tolist() == [[1, 2], [0, 2], *[[0, 1]] * 1998]

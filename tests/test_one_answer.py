@@ -8,11 +8,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from datasets import gaussian, layouts, small_integers, split, varied_norms
+from nearwise._core import dispatch
 from oracle import METRICS, assert_same, metric_id, rank
 
 import nearwise as nw
 from nearwise import _config
-from nearwise._core import dispatch
 
 DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "g"]
 

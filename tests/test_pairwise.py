@@ -94,7 +94,8 @@ def test_layouts(rng):
 
 
 @pytest.mark.parametrize(
-    ("x", "y", "result"), [("f2", "f2", "f4"), ("f4", "f2", "f4"), ("f4", "f8", "f8"), ("u1", "u1", "f8"), ("?", "f4", "f8")]
+    ("x", "y", "result"),
+    [("f2", "f2", "f4"), ("f4", "f2", "f4"), ("f4", "f8", "f8"), ("u1", "u1", "f8"), ("?", "f4", "f8")],
 )
 def test_the_result_dtype(x, y, result):
     distances = nw.pairwise_distances(np.zeros((2, 4), x), np.ones((3, 4), y))

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from nearwise._core import cores, dispatch
 from oracle import assert_same, rank
 
 import nearwise as nw
-from nearwise._core import cores, dispatch
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork or Linux's memory limits")
 

@@ -87,7 +87,9 @@ def test_long_doubles_that_float64_would_round():
 
 
 @pytest.mark.parametrize("metric", ["cosine", "inner_product"])
-@pytest.mark.parametrize(("scale", "cause"), [(1e-170, "magnitude of only .* row 2"), (1e100, "row 2, column 0: a magn")])
+@pytest.mark.parametrize(
+    ("scale", "cause"), [(1e-170, "magnitude of only .* row 2"), (1e100, "row 2, column 0: a magn")]
+)
 def test_rows_whose_products_leave_float64(scale, cause, metric):
     with pytest.raises(ValueError, match=cause):
         nw.BruteForce(GOOD * [[0], [1], [scale], [1]], metric=metric)

@@ -7,7 +7,7 @@ from boundary.buffers cimport data_of, view
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport Matrix, block_of
-from kernels.metric cimport *
+from kernels.metric cimport MINKOWSKI, Metric, MetricKind, make_metric, value_of
 from kernels.types cimport Magnitudes, PairwiseBlock
 from kernels.worker cimport Worker, divide_up, round_up
 from platform.atomic cimport shared_add
@@ -124,8 +124,8 @@ def fill_pairwise(kernels, x, y, out, int kind, double p, bint rough, n_jobs):
         x, y, out = y, x, out.T
     cdef Metric metric = make_metric(<MetricKind>kind, p, x.shape[1])
     cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), rough, False)
-    cdef double cycles = (whole.x.rows + 8.0) * whole.y.rows * (1 + metric.columns / (1.0 if kind == MINKOWSKI else 16.0))
-    cdef int threads = pool.threads_for(n_jobs, cycles)
+    cdef double cycles_per_pair = 1 + metric.columns / (1.0 if kind == MINKOWSKI else 16.0)
+    cdef int threads = pool.threads_for(n_jobs, (whole.x.rows + 8.0) * whole.y.rows * cycles_per_pair)
     cdef Py_ssize_t down, across = 1
     down = divide_up(whole.x.rows, min(<Py_ssize_t>MOST_BLOCK_ROWS, divide_up(MOST_BLOCK_VALUES, metric.columns)))
     if whole.x.rows >= whole.y.rows or down >= threads:
@@ -133,7 +133,8 @@ def fill_pairwise(kernels, x, y, out, int kind, double p, bint rough, n_jobs):
     else:
         across = threads
     cdef Pairwise pairwise = Pairwise(
-        kernels_in(kernels), whole, round_up(divide_up(whole.x.rows, down), 6), round_up(divide_up(whole.y.rows, across), 64), 0
+        kernels_in(kernels), whole, round_up(divide_up(whole.x.rows, down), 6),
+        round_up(divide_up(whole.y.rows, across), 64), 0,
     )
     down, across = divide_up(whole.x.rows, pairwise.block_rows), divide_up(whole.y.rows, pairwise.block_columns)
     pool.run(fill_chunk, &pairwise, down * across, threads, None, NULL)

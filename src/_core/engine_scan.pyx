@@ -4,14 +4,15 @@ import numpy as np
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy
 
 from boundary.buffers cimport data_of, view
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport Matrix
-from kernels.metric cimport *
+from kernels.metric cimport Metric, MetricKind, make_metric
 from kernels.types cimport Frame, Scan, Selection
-from kernels.worker cimport ALIGNMENT, Worker, divide_up, padded
+from kernels.worker cimport ALIGNMENT, Worker, divide_up, padded, round_up
 
 
 cdef enum:
@@ -21,12 +22,6 @@ cdef enum:
 
 cdef double USUAL_ERROR_RATIO = 0.004
 cdef const Pool* pool = import_pool()
-
-
-cdef object aligned_floats(Py_ssize_t count):
-    memory = np.empty(count + ALIGNMENT // 4, np.float32)
-    cdef Py_ssize_t start = -<uintptr_t>data_of(memory) % ALIGNMENT // 4
-    return memory[start:start + count]
 
 
 cdef struct Framing:
@@ -46,7 +41,8 @@ def find_frame(kernels, rows, int kind):
     cdef Matrix matrix = view(rows)
     centre = np.empty(padded(matrix.columns))
     cdef Framing framing = Framing(
-        kernels_in(kernels), make_metric(<MetricKind>kind, 2, matrix.columns), matrix, Frame(<double*>data_of(centre), 1)
+        kernels_in(kernels), make_metric(<MetricKind>kind, 2, matrix.columns), matrix,
+        Frame(<double*>data_of(centre), 1),
     )
     pool.run(find_frame_chunk, &framing, 1, 1, None, NULL)
     return centre, framing.frame.scale
@@ -65,7 +61,9 @@ cdef void calibrate_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept 
 cdef void pack_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Packing* packing = <Packing*>job
     cdef Py_ssize_t start = chunk * packing.chunk_panels
-    packing.kernels.store_panels(packing.scan, start, min(start + packing.chunk_panels, packing.scan.stored_panels), worker)
+    packing.kernels.store_panels(
+        packing.scan, start, min(start + packing.chunk_panels, packing.scan.stored_panels), worker
+    )
 
 
 cdef class Scanner:
@@ -75,11 +73,15 @@ cdef class Scanner:
     cdef list arrays  # that `scan` points into
     cdef readonly object handle
 
-    def __init__(self, kernels, rows, int kind, double p, frame=None, bint coded=False, basis=None, Py_ssize_t room=0, n_jobs=None):
+    def __init__(
+        self, kernels, rows, int kind, double p, frame=None, bint coded=False, basis=None, Py_ssize_t room=0,
+        n_jobs=None,
+    ):
         """Without a frame, every pair is measured. Panels are stored in up to ``room`` bytes."""
         cdef const Kernels* table = kernels_in(kernels)
         cdef Matrix matrix = view(rows)
         cdef double cycles_per_row = 8 + matrix.columns / 4.0
+        cdef Py_ssize_t record_floats, panel_floats, unstored_rows
         self.arrays = [rows, frame]
         self.scan.searcher.search, self.scan.searcher.merge = table.search_scan, table.merge
         self.scan.searcher.rows, self.scan.searcher.candidates = matrix, matrix.rows
@@ -89,22 +91,33 @@ cdef class Scanner:
         if frame is not None:
             self.scan.has_frame, self.scan.frame = True, Frame(<double*>data_of(frame[0]), frame[1])
             self.scan.prefers_codes = coded
+            record_floats = matrix.rows * table.record_bytes(&self.scan) // 4 + ALIGNMENT
             if basis is not None:
-                self.adopt_basis(table, basis)
+                room -= self.adopt_basis(table, basis)
+                panel_floats = (matrix.rows // table.panel_rows + 1) * table.floats_per_panel(&self.scan, True)
+                if matrix.itemsize > 2 and 4 * (record_floats + panel_floats) <= room:
+                    self.scan.records = <char*>self.allocate(record_floats)
             self.store_panels(table, room, n_jobs)
             cycles_per_row = table.floats_per_panel(&self.scan, self.scan.prefers_codes) / table.panel_rows / 24.0
             unstored_rows = max(matrix.rows - self.scan.stored_panels * table.panel_rows, 0)
-            self.scan.searcher.cycles_per_batch = 3 * matrix.rows * cycles_per_row + unstored_rows * (40.0 + matrix.columns)
+            self.scan.searcher.cycles_per_batch = 3 * matrix.rows * cycles_per_row  # to fetch the panels
+            self.scan.searcher.cycles_per_batch += unstored_rows * (40.0 + matrix.columns)
         self.scan.searcher.cycles_per_query = 1000 + matrix.rows * cycles_per_row
         self.handle = PyCapsule_New(&self.scan, "nearwise.Searcher", NULL)
 
-    cdef adopt_basis(self, const Kernels* table, basis):
+    cdef float* allocate(self, Py_ssize_t floats) except NULL:
+        """Aligned, and from NumPy, which asks for huge pages."""
+        self.arrays.append(np.empty(4 * floats + ALIGNMENT, np.uint8))
+        return <float*>round_up(<uintptr_t>data_of(self.arrays[-1]), ALIGNMENT)
+
+    cdef Py_ssize_t adopt_basis(self, const Kernels* table, basis) except -1:
+        """Return the bytes that it takes."""
         components, columns = basis.shape
-        whole_panels = np.pad(basis, ((0, -components % table.panel_rows), (0, 0)))
-        panels = aligned_floats(whole_panels.size)
-        panels[:] = whole_panels.reshape(-1, table.panel_rows, columns).transpose(0, 2, 1).ravel()
-        self.arrays.append(panels)
-        self.scan.components, self.scan.basis_panels = components, <float*>data_of(panels)
+        padded_basis = np.pad(basis, ((0, -components % table.panel_rows), (0, 0)))
+        panels = np.ascontiguousarray(padded_basis.reshape(-1, table.panel_rows, columns).transpose(0, 2, 1))
+        self.scan.components, self.scan.basis_panels = components, self.allocate(panels.size)
+        memcpy(<void*>self.scan.basis_panels, data_of(panels.ravel()), panels.nbytes)
+        return panels.nbytes
 
     cdef store_panels(self, const Kernels* table, Py_ssize_t room, n_jobs):
         cdef Py_ssize_t size = table.floats_per_panel(&self.scan, self.scan.prefers_codes)
@@ -113,12 +126,10 @@ cdef class Scanner:
         self.scan.error_ratio = USUAL_ERROR_RATIO
         if self.scan.prefers_codes:
             pool.run(calibrate_chunk, &packing, 1, 1, None, NULL)
-        self.scan.stored_panels = min(self.scan.searcher.rows.rows // table.panel_rows + 1, room // (4 * size))
+        self.scan.stored_panels = min(self.scan.searcher.rows.rows // table.panel_rows + 1, max(room, 0) // (4 * size))
         if self.scan.stored_panels == 0:
             return
-        panels = aligned_floats(self.scan.stored_panels * size)
-        self.arrays.append(panels)
-        self.scan.panels = <float*>data_of(panels)
+        self.scan.panels = self.allocate(self.scan.stored_panels * size)
         cdef int threads = pool.threads_for(n_jobs, <double>self.scan.stored_panels * values)
         packing.chunk_panels = min(divide_up(PACKED_VALUES, values), divide_up(self.scan.stored_panels, threads))
         pool.run(pack_chunk, &packing, divide_up(self.scan.stored_panels, packing.chunk_panels), threads, None, NULL)

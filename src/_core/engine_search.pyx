@@ -6,7 +6,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free, malloc
 
-from boundary.batches cimport *
+from boundary.batches cimport ROWS_UP_TO_OWN, Search, batch_count, execute, open_search, plan
 from boundary.buffers cimport data_of
 from boundary.tasks cimport Pool, import_pool
 from kernels.collector cimport COUNT, NEAREST, WITHIN, Collector, discard
@@ -36,7 +36,9 @@ cdef struct Ranked:
     int64_t* indices
 
 
-cdef void deliver_nearest(Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker) noexcept nogil:
+cdef void deliver_nearest(
+    Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker
+) noexcept nogil:
     cdef double* distances = <double*>(<Ranked*>search.output).values + first * search.k
     cdef int64_t* indices = (<Ranked*>search.output).indices + first * search.k
     cdef Metric metric = search.searcher.metric
@@ -63,7 +65,9 @@ def nearest(searcher, queries, Py_ssize_t k, max_distance, allowed, n_jobs, prog
     return distances, indices
 
 
-cdef void deliver_selected(Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker) noexcept nogil:
+cdef void deliver_selected(
+    Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker
+) noexcept nogil:
     cdef Matrix array = search.queries
     cdef char* values = <char*>(<Ranked*>search.output).values + first * search.k * array.itemsize
     cdef int64_t* indices = (<Ranked*>search.output).indices + first * search.k
@@ -71,7 +75,9 @@ cdef void deliver_selected(Search* search, Py_ssize_t first, Py_ssize_t count, C
     for i in range(count):
         for j in range(k):
             indices[i * k + j] = collectors[i].found.rows[j]
-            copy_item(values + (i * k + j) * array.itemsize, address(&array, first + i, indices[i * k + j]), array.itemsize)
+            copy_item(
+                values + (i * k + j) * array.itemsize, address(&array, first + i, indices[i * k + j]), array.itemsize
+            )
 
 
 def select(selector, array, Py_ssize_t k, n_jobs):
@@ -84,7 +90,9 @@ def select(selector, array, Py_ssize_t k, n_jobs):
     return values, indices
 
 
-cdef void deliver_counts(Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker) noexcept nogil:
+cdef void deliver_counts(
+    Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker
+) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
         (<int64_t*>search.output)[first + i] = collectors[i].accepted
@@ -107,7 +115,9 @@ cdef struct Wave:
     int64_t* indices
 
 
-cdef void hold_hits(Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker) noexcept nogil:
+cdef void hold_hits(
+    Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker
+) noexcept nogil:
     cdef Wave* wave = <Wave*>search.output
     cdef Py_ssize_t i, j, total = 0
     cdef int64_t* held

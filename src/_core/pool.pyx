@@ -139,7 +139,9 @@ cdef void serve(void* argument) noexcept nogil:
 
 
 cdef Helper new_helper() noexcept:
-    return Helper(PyThread_allocate_lock(), PyThread_allocate_lock(), PyThread_allocate_lock(), NULL, Arena(NULL, 0, False))
+    return Helper(
+        PyThread_allocate_lock(), PyThread_allocate_lock(), PyThread_allocate_lock(), NULL, Arena(NULL, 0, False)
+    )
 
 
 cdef void hire(int wanted) noexcept:
@@ -186,7 +188,9 @@ cdef int run(
     ChunkFunction do_chunk, void* job, Py_ssize_t chunks, int threads, object progress, const int64_t* done
 ) except -1:
     cdef Listener listener = Listener.__new__(Listener)
-    cdef Task task = Task(do_chunk, job, chunks, 0, 0, 0, <PyObject*>listener, clock_seconds() + POLL_MICROSECONDS * 1e-6)
+    cdef Task task = Task(
+        do_chunk, job, chunks, 0, 0, 0, <PyObject*>listener, clock_seconds() + POLL_MICROSECONDS * 1e-6
+    )
     cdef int hired, wanted = min(threads, chunks, MOST_HELPERS + 1) - 1
     listener.progress, listener.done = progress, done
     hire(wanted)

@@ -69,7 +69,9 @@ def pairwise_distances(
     _refuse_underflow(resolved, x_magnitude, y_magnitude, dtype)
     if out is None:
         out = np.empty((len(x), len(y)), dtype)
-    if out.size and not engine_arrays.fill_pairwise(_config.kernels, x, y, out, resolved.kind, resolved.p, False, n_jobs):
+    if out.size and not engine_arrays.fill_pairwise(
+        _config.kernels, x, y, out, resolved.kind, resolved.p, False, n_jobs
+    ):
         raise ValueError(
             f"X and Y reach a magnitude of {max(x_magnitude, y_magnitude):g}, at which {resolved.name} distances "
             f"overflow {dtype}: pass float64, or rescale the data"

@@ -39,7 +39,11 @@ def topk(
     (array([1, 1, 4]), array([1, 3, 2]))
     """
     array, axis, n_jobs = as_real_array(a, "a"), as_integer(axis, "axis"), as_n_jobs(n_jobs)
-    if not isinstance(a, np.ndarray) and array.dtype.kind == "f" and not float(abs(array).max(initial=0)) < SAFE_INTEGERS:
+    if (
+        not isinstance(a, np.ndarray)
+        and array.dtype.kind == "f"
+        and not float(abs(array).max(initial=0)) < SAFE_INTEGERS
+    ):
         refuse_rounded_integers(a, array, "a")
     if not -array.ndim <= axis < array.ndim:
         raise ValueError(f"axis={axis} is out of range: a has {array.ndim} dimensions")

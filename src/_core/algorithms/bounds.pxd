@@ -41,7 +41,10 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from algorithms.panels cimport float_rounding
 from kernels.codes cimport Code
-from kernels.metric cimport *
+from kernels.metric cimport (
+    CHEBYSHEV, COSINE, EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN,
+    Metric, root_of, two_to, value_of,
+)
 from kernels.sweep cimport Probe
 from kernels.types cimport Scan
 

@@ -1,14 +1,17 @@
 """One query's search through a scan: its bounds, and the rows that await their exact distance."""
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 
-from algorithms.bounds cimport *
-from kernels.collector cimport *
-from kernels.exact cimport MOST_MEASURED, Point, measure
+from algorithms.bounds cimport Sight, aim_codes, aim_floats, reach_of
+from algorithms.panels cimport RECORD_HEADER_BYTES, code_width, record_bytes
+from kernels.collector cimport NEAREST, Collector, conclude, is_certain, narrow, offer, restart
+from kernels.exact cimport MOST_MEASURED, PREFETCH_DISTANCE, Point, measure
 from kernels.matrix cimport Matrix
-from kernels.shortlist cimport *
-from kernels.sweep cimport Probe
+from kernels.metric cimport HAMMING, key_of, value_of
+from kernels.reading cimport prefetch_span
+from kernels.shortlist cimport Shortlist, bound_of_best, drop_above, sift
+from kernels.sweep cimport Probe, passes_alone
 from kernels.types cimport Scan
 from kernels.worker cimport Worker
 from platform.simd cimport f32v
@@ -36,12 +39,15 @@ cdef struct Hunt:
     Method method
     bint bets  # whether it may narrow its limit on the evidence of a sample
     int64_t initial_limit
-    Py_ssize_t measured
+    Py_ssize_t wasted  # rows that it checked and that lost
     void* words  # room for its image or its code
+    Probe second_probe  # for the scan's records
+    Sight second_sight
 
 # What the hunts of one batch share.
 cdef struct Party:
     const Scan* scan
+    const Scan* plain  # the same without a basis
     const uint8_t* allowed
     Worker* worker
     Py_ssize_t shortlist_capacity
@@ -49,35 +55,86 @@ cdef struct Party:
     f32v* minima  # ...and for its scores
 
 
-cdef inline void check_rows(const Party* party, Hunt* hunt, const int32_t* rows, Py_ssize_t count) noexcept nogil:
-    """Measure the rows exactly, and offer them to the collector."""
-    cdef int64_t[MOST_MEASURED] keys
-    cdef Py_ssize_t start, size
-    for start from 0 <= start < count by MOST_MEASURED:
-        size = min(count - start, <Py_ssize_t>MOST_MEASURED)
-        measure(&party.scan.searcher.metric, &hunt.point, &party.scan.searcher.rows, rows + start, size, keys)
-        offer(hunt.collector, keys, 0, rows + start, size, party.worker)
-        if start > 0 and party.worker.should_stop(party.worker):
-            break
-    hunt.measured += count
+cdef inline bint takes_second_look(const Party* party, const Hunt* hunt) noexcept nogil:
+    return hunt.method == BY_PROJECTED_CODES and party.scan.records != NULL
+
+
+cdef inline Py_ssize_t look_again(
+    const Party* party, const Hunt* hunt, const int32_t* rows, Py_ssize_t count, int32_t* kept
+) noexcept nogil:
+    """Most rows that pass a basis fail at full width, and a record takes a quarter of a row's memory or less."""
+    cdef Py_ssize_t i, size = record_bytes(party.plain), width = code_width(party.plain), kept_count = 0
+    cdef const char* record
+    for i in range(-PREFETCH_DISTANCE, count):
+        if i + PREFETCH_DISTANCE < count:
+            prefetch_span(party.scan.records + rows[i + PREFETCH_DISTANCE] * size, size)
+        if i >= 0:
+            record, kept[kept_count] = party.scan.records + rows[i] * size, rows[i]
+            kept_count += passes_alone(&hunt.second_probe, <const float*>record, record + RECORD_HEADER_BYTES, width)
+    return kept_count
+
+
+cdef inline void aim_at(const Party* party, const Hunt* hunt, double reach, Probe* probe) noexcept nogil:
+    if hunt.method == BY_FLOATS:
+        aim_floats(party.scan, &hunt.sight, reach, probe)
+    else:
+        aim_codes(party.scan, &hunt.sight, reach, probe)
 
 
 cdef inline void aim(const Party* party, Hunt* hunt) noexcept nogil:
     cdef double reach = reach_of(party.scan, &hunt.sight, hunt.collector.limit)
-    if hunt.method != BY_FLOATS:
-        aim_codes(party.scan, &hunt.sight, reach, &hunt.probe)
-    else:
-        aim_floats(party.scan, &hunt.sight, reach, &hunt.probe)
+    aim_at(party, hunt, reach, &hunt.probe)
+    if takes_second_look(party, hunt):
+        aim_codes(party.scan, &hunt.second_sight, reach, &hunt.second_probe)
+
+
+cdef inline void drop_late_ties(const Party* party, Hunt* hunt) noexcept nogil:
+    """Where sums are whole numbers, a row after the limit's own must be nearer by a whole 1 to win."""
+    cdef Shortlist* shortlist = &hunt.shortlist
+    cdef double limit = value_of(hunt.collector.limit)
+    cdef Py_ssize_t i, kept = 0
+    cdef Probe strict
+    if (hunt.point.bytes != NULL or party.scan.searcher.metric.kind == HAMMING) and limit >= 1:
+        aim_at(party, hunt, reach_of(party.scan, &hunt.sight, key_of(limit - 0.9375)), &strict)
+        for i in range(shortlist.count):
+            shortlist.scores[kept], shortlist.rows[kept] = shortlist.scores[i], shortlist.rows[i]
+            kept += (shortlist.scores[i] <= strict.cutoff) | (shortlist.rows[i] < hunt.collector.limit_row)
+        shortlist.count = kept
+
+
+cdef inline void check_rows(const Party* party, Hunt* hunt, const int32_t* rows, Py_ssize_t count) noexcept nogil:
+    """Measure the rows exactly, and offer them to the collector."""
+    cdef int64_t[MOST_MEASURED] keys
+    cdef int32_t[MOST_MEASURED] kept
+    cdef const int32_t* measured
+    cdef Py_ssize_t start, size, i
+    hunt.wasted += count
+    for start from 0 <= start < count by MOST_MEASURED:
+        if start > 0 and party.worker.should_stop(party.worker):
+            return
+        measured, size = rows + start, min(count - start, <Py_ssize_t>MOST_MEASURED)
+        if takes_second_look(party, hunt):
+            size = look_again(party, hunt, measured, size, kept)
+            measured = kept
+        if size > 0:
+            measure(&party.scan.searcher.metric, &hunt.point, &party.scan.searcher.rows, measured, size, keys)
+            offer(hunt.collector, keys, 0, measured, size, party.worker)
+            for i in range(size):
+                hunt.wasted -= keys[i] <= hunt.collector.limit
 
 
 cdef inline void check_best(const Party* party, Hunt* hunt, Py_ssize_t wanted, Py_ssize_t rank) noexcept nogil:
     """Measure the most promising rows, narrow the limit to ``rank``, and drop what that rules out."""
     cdef Shortlist* shortlist = &hunt.shortlist
+    cdef Py_ssize_t enough = shortlist.count
     cdef float bound = INFINITY
     if hunt.collector.goal == NEAREST:
+        if hunt.collector.limit_row != INT64_MAX and shortlist.count > MOST_MEASURED:
+            drop_late_ties(party, hunt)
         wanted += hunt.collector.own_row >= 0
         bound = bound_of_best(shortlist.scores, shortlist.count, wanted, party.minima)
-    check_rows(party, hunt, party.taken, sift(shortlist, hunt.probe.cutoff, False, bound, party.taken))
+        enough = 2 * wanted + 32  # the bound may be a great many rows' score
+    check_rows(party, hunt, party.taken, sift(shortlist, hunt.probe.cutoff, False, bound, enough, party.taken))
     if hunt.collector.goal == NEAREST:
         narrow(hunt.collector, rank, party.worker)
         aim(party, hunt)
@@ -95,8 +152,10 @@ cdef inline void shorten(const Party* party, Hunt* hunt, Py_ssize_t at_most) noe
 cdef inline void check_by_windows(const Party* party, Hunt** hunts, Py_ssize_t count) noexcept nogil:
     """Where the shortlists together name each row several times, fetch it from memory only once."""
     cdef const Matrix* matrix = &party.scan.searcher.rows
-    cdef Py_ssize_t i, window, listed = 0, windows = matrix.rows * matrix.columns * matrix.itemsize // WINDOW_BYTES
+    cdef Py_ssize_t i, window, taken, listed = 0
+    cdef Py_ssize_t windows = matrix.rows * matrix.columns * matrix.itemsize // WINDOW_BYTES
     cdef float last_row
+    cdef Hunt* hunt
     for i in range(count):
         listed += hunts[i].shortlist.count
     if windows < LEAST_WINDOWS or listed < 2 * matrix.rows:
@@ -104,8 +163,10 @@ cdef inline void check_by_windows(const Party* party, Hunt** hunts, Py_ssize_t c
     for window in range(1, windows + 1):
         last_row = matrix.rows * (<double>window / windows)
         for i in range(count):
-            check_rows(party, hunts[i], party.taken, sift(&hunts[i].shortlist, hunts[i].probe.cutoff, True, last_row, party.taken))
-            aim(party, hunts[i])
+            hunt = hunts[i]
+            taken = sift(&hunt.shortlist, hunt.probe.cutoff, True, last_row, hunt.shortlist.count, party.taken)
+            check_rows(party, hunt, party.taken, taken)
+            aim(party, hunt)
         if party.worker.should_stop(party.worker):
             return
 
@@ -124,7 +185,7 @@ cdef inline Py_ssize_t likely_rank(const Hunt* hunt, double fraction_seen) noexc
 
 cdef inline void start_again(Hunt* hunt, Method method) noexcept nogil:
     restart(hunt.collector, hunt.initial_limit)
-    hunt.shortlist.count = hunt.measured = 0
+    hunt.shortlist.count = hunt.wasted = 0
     hunt.method = method
 
 

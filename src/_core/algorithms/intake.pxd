@@ -4,7 +4,7 @@ from cython cimport floating
 from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from kernels.matrix cimport *
+from kernels.matrix cimport FLOAT32, FLOAT64, Matrix, address, copy_item, has_dense_rows
 from kernels.metric cimport key_of
 from kernels.reading cimport read_span, write_bytes
 from kernels.types cimport Magnitudes

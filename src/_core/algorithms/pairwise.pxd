@@ -10,18 +10,23 @@ from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
-from kernels.exact cimport *
+from kernels.exact cimport Point, pair_key, point_scratch_bytes
 from kernels.frame cimport read_with_factor
-from kernels.matrix cimport *
-from kernels.metric cimport *
-from kernels.precise cimport *
+from kernels.matrix cimport FLOAT32, FLOAT64, Matrix, address, has_dense_rows
+from kernels.metric cimport (
+    CHEBYSHEV, COSINE, EUCLIDEAN, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN, Metric, MetricKind,
+    distance_of, two_to,
+)
+from kernels.precise cimport precise_cosine_distance, precise_product
 from kernels.reading cimport prefetch_row, read_row
 from kernels.sums cimport sum_of_squares
-from kernels.terms cimport *
-from kernels.tile cimport *
+from kernels.terms cimport Gaps, LargestGap, Mismatches, Products, Squares
+from kernels.tile cimport (
+    TILE_QUERIES, TILE_VECTORS, AllQueries, Height, OneQuery, float_tile, roundings_in_tile, write_panel,
+)
 from kernels.types cimport PairwiseBlock
 from kernels.vectors cimport *
-from kernels.worker cimport *
+from kernels.worker cimport Arena, Worker, divide_up, padded, take, take_zeroed
 from platform.simd cimport *
 
 
@@ -74,7 +79,7 @@ cdef inline double least_trusted_sum(const vector* like, const PairwiseBlock* bl
         return two_to(-100 if vector is f32v else -1000)
     if block.metric.kind == COSINE:  # unit rows round by u, so a chord c squared errs by 4 u / c
         return two_to(-14 if vector is f32v else -24)
-    if block.metric.kind == INNER_PRODUCT and not block.rough:  # per unit of |x| |y|, which bounds the sum of the terms' sizes
+    if block.metric.kind == INNER_PRODUCT and not block.rough:  # per unit of |x| |y|, which no sum of terms exceeds
         return roundings_in_tile(block.x.columns) * two_to(-53) / (1e-5 if block.out.dtype == FLOAT32 else 1e-11)
     return 0
 
@@ -221,10 +226,13 @@ cdef inline void fill_by_tiles(vector* like, PairwiseBlock* block, Workspace* sp
                 if i + 1 == block.x.rows:
                     sum_tile(block.metric.kind, <OneQuery*>NULL, x.rows + i, panel + PANEL_VECTORS, space.columns, sums)
                 else:
-                    sum_tile(block.metric.kind, <AllQueries*>NULL, x.rows + i, panel + PANEL_VECTORS, space.columns, sums)
+                    sum_tile(
+                        block.metric.kind, <AllQueries*>NULL, x.rows + i, panel + PANEL_VECTORS, space.columns, sums
+                    )
                 for q in range(min(block.x.rows - i, <Py_ssize_t>TILE_QUERIES)):
                     write_sums(
-                        block, space, i + q, j + p * panel_rows, sums + q * PANEL_VECTORS, splat(like, x.floors[i + q]), panel
+                        block, space, i + q, j + p * panel_rows, sums + q * PANEL_VECTORS, splat(like, x.floors[i + q]),
+                        panel,
                     )
         j += count * panel_rows
 

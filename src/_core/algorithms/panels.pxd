@@ -9,22 +9,23 @@ from the first few how near its neighbours will be.
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from kernels.codes cimport *
-from kernels.frame cimport *
+from kernels.codes cimport Code, allow_for_drift, append_run_starts, code_words, encode
+from kernels.frame cimport is_clamped, read_with_factor, write_image
 from kernels.matrix cimport Matrix
-from kernels.metric cimport *
-from kernels.projection cimport *
+from kernels.metric cimport INNER_PRODUCT, two_to
+from kernels.projection cimport append_remainder, project, projected_width
 from kernels.reading cimport prefetch_row
-from kernels.sweep cimport *
-from kernels.tile cimport *
+from kernels.sweep cimport BASE, CODE_HEADER_WORDS, ERROR, FLOAT_HEADER_WORDS, STEP
+from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, roundings_in_tile, write_panel
 from kernels.types cimport Scan
-from kernels.worker cimport *
-from platform.simd cimport *
+from kernels.worker cimport Arena, Worker, divide_up, padded, take, take_zeroed
+from platform.simd cimport ROW_CODE_LIMIT, f32v
 
 
 cdef enum:
     ROWS_AHEAD = 4  # prefetched while packing
     RATIO_SAMPLES = 16
+    RECORD_HEADER_BYTES = 4 * CODE_HEADER_WORDS
 
 cdef struct Deal:
     Py_ssize_t panel_count
@@ -35,13 +36,18 @@ cdef struct Packer:
     double* values
     float* images
     float* projected
-    char* codes
+    char* records
+    float* blank_record  # for the lanes that have no row
     double[PANEL_ROWS] squared_norms
 
 
 cdef inline Py_ssize_t panel_count(Py_ssize_t rows) noexcept nogil:
     """At least one lane stays empty, so that stacked copies of a data set fall in different panels."""
     return rows // PANEL_ROWS + 1
+
+
+cdef inline Py_ssize_t rows_in_panel(Py_ssize_t rows, Py_ssize_t first_row) noexcept nogil:
+    return divide_up(rows - first_row, panel_count(rows))
 
 
 cdef inline Deal deal(Py_ssize_t rows) noexcept nogil:
@@ -76,15 +82,25 @@ cdef inline double float_rounding(Py_ssize_t columns) noexcept nogil:
     return (roundings_in_tile(columns) + 4) * two_to(-23)
 
 
-cdef inline Py_ssize_t code_row_bytes(const Scan* scan) noexcept nogil:
-    return 4 * padded(code_words(code_width(scan)))
+cdef inline Py_ssize_t record_bytes(const Scan* scan) noexcept nogil:
+    return RECORD_HEADER_BYTES + padded(code_width(scan))
+
+
+cdef inline Scan without_basis(const Scan* scan) noexcept nogil:
+    cdef Scan plain = scan[0]
+    if scan.components:
+        plain.components = plain.stored_panels = 0
+    return plain
 
 
 cdef inline void open_packer(Packer* packer, const Scan* scan, Arena* arena) noexcept nogil:
     cdef Py_ssize_t width = padded(scan.searcher.rows.columns)
     packer.values = <double*>take_zeroed(arena, width * sizeof(double))
     packer.images = <float*>take(arena, PANEL_ROWS * width * sizeof(float))
-    packer.codes = <char*>take(arena, PANEL_ROWS * code_row_bytes(scan))
+    packer.records = <char*>take(arena, PANEL_ROWS * record_bytes(scan))
+    packer.blank_record = <float*>take_zeroed(arena, record_bytes(scan))
+    if packer.blank_record != NULL:
+        packer.blank_record[BASE] = INFINITY
     if scan.components:
         packer.projected = <float*>take_zeroed(
             arena, (PANEL_ROWS + TILE_QUERIES) * projected_width(scan.components) * sizeof(float)
@@ -112,19 +128,25 @@ cdef inline Code encode_image(const Scan* scan, Packer* packer, Py_ssize_t i, bi
     return code
 
 
-cdef inline void write_code_header(const Scan* scan, Code code, double squared_norm, float* header) noexcept nogil:
-    """See bounds.pxd. The factors near 1 pay for rounding these, and for the sweep's use of them."""
-    header[STEP * PANEL_ROWS] = <float>code.step
-    header[ERROR * PANEL_ROWS] = <float>(max(code.error, scan.error_ratio * code.norm) * (1 + two_to(-20)))
-    header[BASE * PANEL_ROWS] = 0
+cdef inline void write_record(const Scan* scan, Packer* packer, Py_ssize_t i, char* record) noexcept nogil:
+    """A header (see bounds.pxd) and codes. The factors near 1 pay for rounding the header, and for its use."""
+    cdef Code code = encode_image(scan, packer, i, False, record + RECORD_HEADER_BYTES)
+    cdef double squared_norm = packer.squared_norms[i]
+    cdef float* header = <float*>record
+    header[BASE] = header[STEP] = header[ERROR] = 0
+    if is_clamped(squared_norm):  # its image bounds only differences, so it must always survive
+        header[BASE] = -INFINITY
+        return
+    header[STEP] = <float>code.step
+    header[ERROR] = <float>(max(code.error, scan.error_ratio * code.norm) * (1 + two_to(-20)))
     if scan.searcher.metric.kind != INNER_PRODUCT:
-        header[BASE * PANEL_ROWS] = <float>(squared_norm * (1 - two_to(-20)) - 2 * code.skew * (1 + two_to(-20)))
+        header[BASE] = <float>(squared_norm * (1 - two_to(-20)) - 2 * code.skew * (1 + two_to(-20)))
 
 
 cdef inline Py_ssize_t write_images(const Scan* scan, Py_ssize_t first_row, Packer* packer) noexcept nogil:
     """Of one panel's rows; returns their number."""
     cdef const Matrix* matrix = &scan.searcher.rows
-    cdef Py_ssize_t lane, step = panel_count(matrix.rows), count = divide_up(matrix.rows - first_row, step)
+    cdef Py_ssize_t lane, step = panel_count(matrix.rows), count = rows_in_panel(matrix.rows, first_row)
     cdef double factor
     for lane in range(count):
         if lane + ROWS_AHEAD < count:
@@ -136,45 +158,66 @@ cdef inline Py_ssize_t write_images(const Scan* scan, Py_ssize_t first_row, Pack
     return count
 
 
-cdef inline void pack_panel(const Scan* scan, bint coded, Py_ssize_t first_row, Packer* packer, float* panel) noexcept nogil:
+cdef inline void pack_floats(const Scan* scan, Py_ssize_t first_row, Packer* packer, float* panel) noexcept nogil:
     cdef Py_ssize_t lane, columns = scan.searcher.rows.columns, count = write_images(scan, first_row, packer)
-    cdef int header_words = CODE_HEADER_WORDS if coded else FLOAT_HEADER_WORDS
-    cdef bint has_products = coded or scan.searcher.metric.kind == INNER_PRODUCT
-    cdef const void* records[PANEL_ROWS]
-    cdef double squared_norm
-    if coded:
-        project_images(scan, packer, count)
-    for lane in range(count):
-        squared_norm = packer.squared_norms[lane]
-        if coded:
-            records[lane] = packer.codes + lane * code_row_bytes(scan)
-            write_code_header(scan, encode_image(scan, packer, lane, False, <void*>records[lane]), squared_norm, panel + lane)
+    cdef const void* rows[PANEL_ROWS]
+    for lane in range(PANEL_ROWS):
+        rows[lane] = packer.images + (lane if lane < count else 0) * padded(columns)
+        if lane >= count:
+            panel[lane] = INFINITY
+        elif scan.searcher.metric.kind != INNER_PRODUCT:
+            panel[lane] = 0
+        elif is_clamped(packer.squared_norms[lane]):
+            panel[lane] = -INFINITY
         else:
-            records[lane] = packer.images + lane * padded(columns)
-            panel[lane] = <float>(-float_rounding(columns) * sqrt(squared_norm)) if has_products else 0
-        if has_products and is_clamped(squared_norm):  # its image bounds only differences: it must always survive
-            write_constant_header(-INFINITY, header_words, panel + lane)
-    for lane in range(count, PANEL_ROWS):
-        records[lane] = packer.codes if coded else <char*>packer.images
-        write_constant_header(INFINITY, header_words, panel + lane)
-    write_panel(records, words_per_row(scan, coded), <f32v*>(panel + header_words * PANEL_ROWS))
+            panel[lane] = <float>(-float_rounding(columns) * sqrt(packer.squared_norms[lane]))
+    write_panel(rows, columns, <f32v*>(panel + FLOAT_HEADER_WORDS * PANEL_ROWS))
 
 
-cdef inline void write_constant_header(float score, int header_words, float* header) noexcept nogil:
-    cdef int word
-    for word in range(header_words):
-        header[word * PANEL_ROWS] = score if word == BASE else 0
+cdef inline void pack_codes(const Scan* scan, Py_ssize_t first_row, Packer* packer, float* panel) noexcept nogil:
+    """A panel is its rows' records, transposed."""
+    cdef Py_ssize_t lane, rows = scan.searcher.rows.rows, count = rows_in_panel(rows, first_row)
+    cdef bint is_stored = scan.records != NULL and not scan.components
+    cdef const void* records[PANEL_ROWS]
+    if not is_stored:
+        project_images(scan, packer, write_images(scan, first_row, packer))
+    for lane in range(PANEL_ROWS):
+        if lane >= count:
+            records[lane] = packer.blank_record
+        elif is_stored:
+            records[lane] = scan.records + (first_row + lane * panel_count(rows)) * record_bytes(scan)
+        else:
+            records[lane] = packer.records + lane * record_bytes(scan)
+            write_record(scan, packer, lane, <char*>records[lane])
+    write_panel(records, CODE_HEADER_WORDS + words_per_row(scan, True), <f32v*>panel)
+
+
+cdef inline void pack_panel(
+    const Scan* scan, bint coded, Py_ssize_t first_row, Packer* packer, float* panel
+) noexcept nogil:
+    if coded:
+        pack_codes(scan, first_row, packer, panel)
+    else:
+        pack_floats(scan, first_row, packer, panel)
 
 
 cdef inline void store_panels(const Scan* scan, Py_ssize_t start, Py_ssize_t stop, Worker* worker) noexcept nogil:
-    cdef Deal dealt = deal(scan.searcher.rows.rows)
-    cdef Py_ssize_t position, size = floats_per_panel(scan, scan.prefers_codes)
+    """And their rows' records, if the scan keeps those."""
+    cdef Py_ssize_t position, first_row, lane, row, rows = scan.searcher.rows.rows
+    cdef Py_ssize_t size = floats_per_panel(scan, scan.prefers_codes)
+    cdef Scan plain = without_basis(scan)
+    cdef Deal dealt = deal(rows)
     cdef Packer packer
     open_packer(&packer, scan, &worker.scratch)
     for position in range(start, stop):
         if worker.should_stop(worker):
             return
-        pack_panel(scan, scan.prefers_codes, first_row_at(dealt, position), &packer, scan.panels + position * size)
+        first_row = first_row_at(dealt, position)
+        pack_panel(scan, scan.prefers_codes, first_row, &packer, scan.panels + position * size)
+        if scan.records != NULL:
+            for lane in range(rows_in_panel(rows, first_row)):
+                row = first_row + lane * dealt.panel_count
+                write_record(&plain, &packer, lane, scan.records + row * record_bytes(&plain))
 
 
 cdef inline void find_error_ratio(Scan* scan, Worker* worker) noexcept nogil:
@@ -189,6 +232,6 @@ cdef inline void find_error_ratio(Scan* scan, Worker* worker) noexcept nogil:
     count = min(write_images(scan, 0, &packer), <Py_ssize_t>RATIO_SAMPLES)
     project_images(scan, &packer, count)
     for lane in range(count):
-        code = encode_image(scan, &packer, lane, False, packer.codes)
+        code = encode_image(scan, &packer, lane, False, packer.records)
         inverses += min(4.0 * ROW_CODE_LIMIT, code.norm / code.error)
     scan.error_ratio = count / max(inverses, 0.25 * ROW_CODE_LIMIT * count)

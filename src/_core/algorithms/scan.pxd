@@ -4,10 +4,14 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
-from algorithms.hunt cimport *
-from algorithms.panels cimport panel_count
-from algorithms.screen cimport repays_packing, screen, stored_panels
-from kernels.collector cimport *
+from algorithms.blocks cimport repays_packing, stored_panels
+from algorithms.hunt cimport (
+    BY_CODES, BY_FLOATS, BY_MEASURING, BY_PROJECTED_CODES, FINISHED, Hunt, Method, Party, check_rows, finish,
+    start_again,
+)
+from algorithms.panels cimport panel_count, without_basis
+from algorithms.screen cimport screen
+from kernels.collector cimport OFFER_SIZE
 from kernels.exact cimport Point, make_point, point_scratch_bytes
 from kernels.matrix cimport UINT8
 from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, Metric
@@ -16,7 +20,7 @@ from kernels.sums cimport fold
 from kernels.terms cimport Squares
 from kernels.tile cimport PANEL_ROWS
 from kernels.types cimport Batch, Scan, Searcher
-from kernels.worker cimport *
+from kernels.worker cimport PADDING, Arena, Worker, padded, share_start, take
 from platform.simd cimport f32v
 
 
@@ -102,14 +106,14 @@ cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worke
     cdef const Scan* scan = <const Scan*>searcher
     cdef Py_ssize_t i, count, panels = panel_count(searcher.rows.rows)
     cdef Py_ssize_t start = share_start(panels, batch.share, batch.shares)
-    cdef Py_ssize_t capacity = min(LEAST_SHORTLIST + SHORTLIST_PER_RANK * batch.collectors[0].k, (panels + 1) * PANEL_ROWS)
-    cdef Party party = Party(scan, batch.allowed, worker, capacity, NULL, NULL)
+    cdef Py_ssize_t capacity = min(
+        LEAST_SHORTLIST + SHORTLIST_PER_RANK * batch.collectors[0].k, (panels + 1) * PANEL_ROWS
+    )
+    cdef Scan plain = without_basis(scan)
+    cdef Party party = Party(scan, &plain, batch.allowed, worker, capacity, NULL, NULL)
     cdef Hunt** chosen = <Hunt**>take(&worker.scratch, batch.count * sizeof(Hunt*))
     cdef Hunt* hunts = open_hunts(&party, batch)
     cdef int method = BY_PROJECTED_CODES
-    cdef Scan unprojected = scan[0]
-    if scan.components:
-        unprojected.components = unprojected.stored_panels = 0
     while method != FINISHED and not worker.scratch.exhausted:
         count = 0
         for i in range(batch.count):
@@ -118,7 +122,7 @@ cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worke
                 count += 1
         if count == 0:
             method += 1
-            party.scan = &unprojected
+            party.scan = &plain
         elif worker.should_stop(worker):
             return
         elif method == BY_MEASURING:

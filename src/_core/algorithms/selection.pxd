@@ -7,15 +7,14 @@ every dtype. Only the few values that pass get their exact key.
 from libc.math cimport INFINITY, isnan, nextafterf
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 
-from kernels.collector cimport *
-from kernels.matrix cimport *
+from kernels.collector cimport OFFER_SIZE, Collector, conclude, narrow, offer
+from kernels.matrix cimport FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, Dtype, Matrix, address, has_dense_rows
 from kernels.metric cimport key_of, value_of
 from kernels.reading cimport read_span
-from kernels.shortlist cimport *
+from kernels.shortlist cimport Shortlist, append, bound_of_best, drop_above, lanes_before
 from kernels.types cimport Batch, Searcher, Selection
-from kernels.vectors cimport *
-from kernels.worker cimport *
-from platform.simd cimport *
+from kernels.worker cimport Worker, round_up, share_start, take
+from platform.simd cimport F32_LANES, at_most_f32, f32v, lane_numbers_i32, min_f32, splat_f32
 
 
 # Set by the top-k benchmark.
@@ -58,7 +57,9 @@ cdef inline void score_segment(
         scores[j] = score if score < INFINITY else INFINITY
 
 
-cdef inline int64_t exact_key(const Selection* selection, Py_ssize_t row, const Segment* segment, Py_ssize_t j) noexcept nogil:
+cdef inline int64_t exact_key(
+    const Selection* selection, Py_ssize_t row, const Segment* segment, Py_ssize_t j
+) noexcept nogil:
     cdef const Matrix* matrix = &selection.searcher.rows
     cdef const char* raw = address(matrix, row, segment.start + j)
     cdef double value
@@ -147,7 +148,8 @@ cdef inline void search_selection(const Searcher* searcher, const Batch* batch, 
             if (segment.start - start) // size % 64 == 63 and worker.should_stop(worker):
                 return
             select_in_segment(
-                <const Selection*>searcher, batch.first + i, min(size, stop - segment.start), &segment, collector, worker
+                <const Selection*>searcher, batch.first + i, min(size, stop - segment.start), &segment, collector,
+                worker,
             )
             segment.start += size
         conclude(collector, worker)

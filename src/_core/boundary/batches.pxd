@@ -6,11 +6,11 @@ from libc.string cimport memset
 
 from boundary.buffers cimport data_of, view
 from boundary.tasks cimport Pool
-from kernels.collector cimport *
+from kernels.collector cimport Collector, Goal, discard, fixed_capacity, restart
 from kernels.matrix cimport Matrix
 from kernels.metric cimport greatest_key_within
 from kernels.types cimport Batch, Searcher
-from kernels.worker cimport *
+from kernels.worker cimport Arena, Worker, divide_up, release, round_up, take, take_zeroed
 from platform.atomic cimport shared_add
 
 
@@ -142,7 +142,9 @@ cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Po
     """Choose batches and shares for at least one query, and return the number of threads."""
     cdef const Searcher* searcher = search.searcher
     cdef Py_ssize_t batches, size, count = stop - start
-    cdef int threads = pool.threads_for(n_jobs, searcher.cycles_per_batch + count * (searcher.cycles_per_query + 50.0 * search.k))
+    cdef int threads = pool.threads_for(
+        n_jobs, searcher.cycles_per_batch + count * (searcher.cycles_per_query + 50.0 * search.k)
+    )
     cdef Py_ssize_t least_batch = min(searcher.best_batch, <Py_ssize_t>LEAST_QUERIES_PER_THREAD)
     search.start, search.stop, search.shares = start, stop, 1
     if searcher.divides_rows and threads > 1:

@@ -3,7 +3,7 @@
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.string cimport strchr, strlen
 
-from kernels.matrix cimport *
+from kernels.matrix cimport FLOAT16, INT8, UINT8, Dtype, Matrix
 
 
 cdef inline Dtype dtype_of(char code, Py_ssize_t itemsize) noexcept:

@@ -6,7 +6,7 @@ from libc.stdlib cimport malloc
 from algorithms.copies cimport count_earlier_copies
 from algorithms.intake cimport take_in
 from algorithms.pairwise cimport fill_block
-from algorithms.panels cimport find_error_ratio, floats_per_panel, store_panels
+from algorithms.panels cimport find_error_ratio, floats_per_panel, record_bytes, store_panels
 from algorithms.scan cimport search_scan
 from algorithms.selection cimport search_selection
 from boundary.table cimport Kernels
@@ -25,6 +25,7 @@ cdef inline object export_kernels():
     table.find_frame = find_frame
     table.find_error_ratio = find_error_ratio
     table.floats_per_panel = floats_per_panel
+    table.record_bytes = record_bytes
     table.store_panels = store_panels
     table.search_scan = search_scan
     table.search_selection = search_selection

@@ -6,7 +6,7 @@ from libc.stdint cimport uint16_t
 from kernels.collector cimport Collector
 from kernels.matrix cimport Matrix
 from kernels.metric cimport Metric
-from kernels.types cimport *
+from kernels.types cimport Batch, Frame, Magnitudes, PairwiseBlock, Scan, Searcher
 from kernels.worker cimport Worker
 
 
@@ -17,6 +17,7 @@ cdef struct Kernels:
     void (*find_frame)(const Metric*, const Matrix*, Frame*, Worker*) noexcept nogil
     void (*find_error_ratio)(Scan*, Worker*) noexcept nogil
     Py_ssize_t (*floats_per_panel)(const Scan*, bint) noexcept nogil
+    Py_ssize_t (*record_bytes)(const Scan*) noexcept nogil
     void (*store_panels)(const Scan*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*search_scan)(const Searcher*, const Batch*, Worker*) noexcept nogil
     void (*search_selection)(const Searcher*, const Batch*, Worker*) noexcept nogil

@@ -4,7 +4,7 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t
 
 from kernels.metric cimport two_to
-from kernels.vectors cimport *
+from kernels.vectors cimport absolute, lane_max, lane_sum, store, swap_lanes
 from kernels.worker cimport divide_up, padded
 from platform.simd cimport *
 

@@ -3,12 +3,15 @@
 from libc.math cimport fabs, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from kernels.matrix cimport *
-from kernels.metric cimport *
-from kernels.reading cimport *
-from kernels.sums cimport *
-from kernels.terms cimport *
-from platform.simd cimport *
+from kernels.matrix cimport FLOAT16, FLOAT32, FLOAT64, UINT8, Matrix, has_dense_rows
+from kernels.metric cimport (
+    CHEBYSHEV, COSINE, EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN,
+    Metric, key_of, key_of_root,
+)
+from kernels.reading cimport fast_element, half, prefetch_row, prefetch_span, read_fast, read_row, write_bytes
+from kernels.sums cimport VECTOR_BYTES, WIDEST_BYTE_ROW, byte_squares, fold, sum_of_powers, sum_of_squares
+from kernels.terms cimport Gaps, LargestGap, Mismatches, OwnSquares, Products, Squares, Term
+from platform.simd cimport F64_LANES, never_inlined
 
 
 cdef enum:
@@ -35,7 +38,9 @@ cdef struct Listed:
 
 cdef inline const fast_element* listed_row(const fast_element* dtype, Listed listed, Py_ssize_t i) noexcept nogil:
     if i + PREFETCH_DISTANCE < listed.prefetched:
-        prefetch_span(listed.data + listed.rows[i + PREFETCH_DISTANCE] * listed.stride, listed.columns * sizeof(fast_element))
+        prefetch_span(
+            listed.data + listed.rows[i + PREFETCH_DISTANCE] * listed.stride, listed.columns * sizeof(fast_element)
+        )
     return <const fast_element*>(listed.data + listed.rows[i] * listed.stride)
 
 

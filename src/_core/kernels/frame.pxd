@@ -10,15 +10,15 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from kernels.exact cimport *
+from kernels.exact cimport Point, pair_key, point_scratch_bytes
 from kernels.matrix cimport Matrix
-from kernels.metric cimport *
+from kernels.metric cimport COSINE, EUCLIDEAN, Metric, make_metric, root_of, two_to
 from kernels.ranking cimport Pairs, order
 from kernels.reading cimport read_row
 from kernels.sums cimport sum_of_squares
 from kernels.types cimport Frame
-from kernels.vectors cimport *
-from kernels.worker cimport *
+from kernels.vectors cimport lane_sum, store
+from kernels.worker cimport PADDING, Worker, padded, take, take_zeroed
 from platform.simd cimport *
 
 

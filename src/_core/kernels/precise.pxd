@@ -4,7 +4,7 @@ from libc.math cimport fma, sqrt
 
 from kernels.exact cimport cosine_distance
 from kernels.vectors cimport first_lane, swap_lanes
-from platform.simd cimport *
+from platform.simd cimport F64_LANES, f64v, load_f64, product_error, splat_f64
 
 
 cdef struct Precise:

@@ -10,10 +10,12 @@ from libc.math cimport sqrt
 
 from kernels.metric cimport two_to
 from kernels.terms cimport Products
-from kernels.tile cimport *
-from kernels.vectors cimport *
+from kernels.tile cimport (
+    PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, Height, OneQuery, float_tile, height_of, roundings_in_tile,
+)
+from kernels.vectors cimport lane_sum, store
 from kernels.worker cimport padded, round_up
-from platform.simd cimport *
+from platform.simd cimport F32_LANES, PANEL_VECTORS, f32v, fma_f32, load_f32, splat_f32
 
 
 cdef inline Py_ssize_t projected_width(Py_ssize_t components) noexcept nogil:

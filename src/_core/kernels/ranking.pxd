@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from kernels.vectors cimport store
 from kernels.worker cimport Worker
-from platform.simd cimport *
+from platform.simd cimport F64_LANES, i64v, less_i64, load_i64, splat_i64
 
 
 cdef enum:

@@ -4,7 +4,9 @@ from cython cimport floating
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from kernels.matrix cimport *
+from kernels.matrix cimport (
+    FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, UINT8, UINT16, UINT32, UINT64, Matrix, address,
+)
 from kernels.vectors cimport store
 from platform.simd cimport *
 

@@ -7,7 +7,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from kernels.vectors cimport *
+from kernels.vectors cimport lane_max, splat_element, store
 from platform.simd cimport *
 
 
@@ -33,9 +33,9 @@ cdef inline unsigned lanes_before(Py_ssize_t count) noexcept nogil:
 
 
 cdef inline Py_ssize_t sift(
-    Shortlist* shortlist, float cutoff, bint by_row, float taken_up_to, int32_t* taken
+    Shortlist* shortlist, float cutoff, bint by_row, float taken_up_to, Py_ssize_t enough, int32_t* taken
 ) noexcept nogil:
-    """Drop scores above the cutoff, move the lowest scores or rows to ``taken``, and count those."""
+    """Drop scores above the cutoff, move enough of the lowest scores or rows to ``taken``, and count those."""
     cdef Shortlist kept = Shortlist(shortlist.scores, shortlist.rows, 0)
     cdef Py_ssize_t i = 0, count = shortlist.count, taken_count = 0
     cdef unsigned alive, best
@@ -45,7 +45,7 @@ cdef inline Py_ssize_t sift(
         scores, rows = load_f32(kept.scores + i), load_i32(kept.rows + i)
         alive = at_most_f32(scores, splat_f32(cutoff)) & lanes_before(count - i)
         best = 0
-        if taken != NULL:
+        if taken_count < enough:
             if by_row:
                 best = at_most_f32(f32_of_i32(rows), splat_f32(taken_up_to)) & alive
             else:
@@ -59,7 +59,7 @@ cdef inline Py_ssize_t sift(
 
 
 cdef inline void drop_above(Shortlist* shortlist, float cutoff) noexcept nogil:
-    sift(shortlist, cutoff, False, cutoff, NULL)
+    sift(shortlist, cutoff, False, cutoff, 0, NULL)
 
 
 cdef inline Py_ssize_t count_at_most(const f32v* scores, Py_ssize_t vectors, float bound) noexcept nogil:

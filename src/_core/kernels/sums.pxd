@@ -10,8 +10,8 @@ from libc.stdint cimport int32_t, uint8_t
 
 from kernels.metric cimport GREATEST_PLAIN_POWER
 from kernels.reading cimport fast_element, value_at, vector_at
-from kernels.terms cimport *
-from kernels.vectors cimport *
+from kernels.terms cimport OwnSquares, Term, Values, combine, exact_term
+from kernels.vectors cimport first_lane, integer_lane_sum, store, swap_lanes
 from platform.simd cimport *
 
 
@@ -57,17 +57,13 @@ cdef inline double sum_of_squares(const double* values, Py_ssize_t count) noexce
 cdef inline int32_t byte_squares(const uint8_t* a, const uint8_t* b, Py_ssize_t count) noexcept nogil:
     """What ``fold`` gives for Squares, since integers this small never round. Rows fill a vector at least."""
     cdef i32v is_new, totals = splat_i32(0)
-    cdef int32_t[F32_LANES] lane_totals
-    cdef int32_t total = 0
     cdef Py_ssize_t j = 0, last = count - VECTOR_BYTES
     while j < last:
         totals = totals + squared_byte_gaps(load_i32(a + j), load_i32(b + j))
         j += VECTOR_BYTES
     is_new = last_bytes_set(count - j)  # the last vector may overlap the one before
-    store(lane_totals, <i32v>(totals + squared_byte_gaps(<i32v>(load_i32(a + last) & is_new), <i32v>(load_i32(b + last) & is_new))))
-    for j in range(F32_LANES):
-        total += lane_totals[j]
-    return total
+    totals = totals + squared_byte_gaps(load_i32(a + last) & is_new, load_i32(b + last) & is_new)
+    return integer_lane_sum(totals)
 
 
 cdef inline double sum_of_powers(double* values, Py_ssize_t count, double p) noexcept nogil:

@@ -1,19 +1,22 @@
 """The hot loop of brute force: score a run of panels, and note the few that a query must look at.
 
-A panel begins with one float32 per row for each field of its ``Header``. Scores are compared in
+A panel begins with one float32 per row for each field of its header. Scores are compared in
 registers, and one branch for each tile decides whether any of them is written.
 """
 
 from libc.stdint cimport int32_t
 
-from kernels.metric cimport *
-from kernels.terms cimport *
-from kernels.tile cimport *
-from kernels.vectors cimport *
+from kernels.metric cimport (
+    COSINE, EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN, Metric,
+)
+from kernels.terms cimport Gaps, LargestGap, Mismatches, Products, RoughPowers, Squares
+from kernels.tile cimport TILE_QUERIES, TILE_VECTORS, AllQueries, Height, OneQuery, code_tile, float_tile, height_of
+from kernels.vectors cimport integer_lane_sum
 from platform.simd cimport *
 
 
-cdef enum Header:
+# The fields of a header.
+cdef enum:
     BASE  # what a row's score starts from: +inf where there is no row
     STEP  # codes only: what one unit of the row's code is worth
     ERROR  # codes only: how far the code may lie from the row
@@ -40,6 +43,7 @@ cdef struct Probe:
     const void* words
     float product_weight
     float error_weight
+    int32_t offset_product  # for passes_alone: ROW_CODE_OFFSET times the sum of its codes
     float cutoff  # a row with a higher score provably loses
 
 cdef struct Panels:
@@ -63,7 +67,9 @@ cdef inline always_inlined score_codes(
         for q in range(height_of(height)):
             score = f32_of_i32(products[q * PANEL_VECTORS + v]) * panel[STEP * PANEL_VECTORS + v]
             score = fma_f32(score, splat_f32(probes[q].product_weight), base[v])
-            scores[q * PANEL_VECTORS + v] = fma_f32(panel[ERROR * PANEL_VECTORS + v], splat_f32(probes[q].error_weight), score)
+            scores[q * PANEL_VECTORS + v] = fma_f32(
+                panel[ERROR * PANEL_VECTORS + v], splat_f32(probes[q].error_weight), score
+            )
 
 
 cdef inline never_inlined sweep_with(
@@ -138,3 +144,17 @@ cdef inline void sweep(
         sweep_any_height(&powers, probes, is_alone, panels, hits)
     else:
         sweep_any_height(<LargestGap*>NULL, probes, is_alone, panels, hits)  # no p-norm is less
+
+
+cdef inline bint passes_alone(
+    const Probe* probe, const float* header, const char* codes, Py_ssize_t width
+) noexcept nogil:
+    """Score one row's codes, with lanes along the row. The probe's words are zero up to a whole vector."""
+    cdef i32v query, products = splat_i32(0), zeros = splat_i32(0)
+    cdef Py_ssize_t j
+    cdef float score
+    for j from 0 <= j < width by 4 * F32_LANES:
+        query = load_i32(<const char*>probe.words + j)
+        products = products + widen_sums(dot_bytes(zeros, load_i32(codes + j), query))
+    score = header[STEP] * <float>(integer_lane_sum(products) - probe.offset_product)
+    return header[BASE] + probe.product_weight * score + probe.error_weight * header[ERROR] <= probe.cutoff

@@ -3,7 +3,7 @@
 A term is chosen at compile time by the type of a null pointer.
 """
 
-from kernels.vectors cimport *
+from kernels.vectors cimport absolute, larger, multiply_add, one_if_unequal, vector
 from platform.simd cimport *
 
 

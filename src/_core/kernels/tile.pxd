@@ -12,7 +12,7 @@ registers only because every loop over them has a constant bound and no call ins
 
 from libc.stdint cimport int32_t
 
-from kernels.terms cimport *
+from kernels.terms cimport TileTerm, add_term_quickly, combine_quickly
 from kernels.vectors cimport *
 from platform.simd cimport *
 

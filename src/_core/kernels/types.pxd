@@ -45,6 +45,7 @@ cdef struct Scan:
     bint prefers_codes
     Py_ssize_t stored_panels  # the first ones, of the preferred kind; the rest are packed on demand
     float* panels
+    char* records  # beside a basis, each row's code at full width, for a second look; or NULL
 
 cdef struct Selection:
     Searcher searcher

@@ -3,6 +3,7 @@
 Where no operand fixes the type, a ``vector*`` argument does; it is never read.
 """
 
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from platform.simd cimport *
@@ -99,10 +100,10 @@ cdef inline vector swap_lanes(vector v, int distance) noexcept nogil:
         return shuffle_f64(v, v, lane_numbers_i64() ^ distance)
 
 
-cdef inline vector interleave(vector a, vector b, int half) noexcept nogil:
-    """The lower (0) or upper (1) half of a0 b0 a1 b1 ..."""
-    cdef i32v narrow = lane_numbers_i32() + half * F32_LANES
-    cdef i64v wide = lane_numbers_i64() + half * F64_LANES
+cdef inline vector interleave(vector a, vector b, bint upper) noexcept nogil:
+    """The lower or upper half of a0 b0 a1 b1 ..."""
+    cdef i32v narrow = lane_numbers_i32() + upper * F32_LANES
+    cdef i64v wide = lane_numbers_i64() + upper * F64_LANES
     if vector is f32v:
         return shuffle_f32(a, b, (narrow >> 1) + (narrow & 1) * F32_LANES)
     else:
@@ -126,6 +127,16 @@ cdef inline double lane_sum(vector v) noexcept nogil:
         if 1 << level < lanes(&v):
             v = v + swap_lanes(v, 1 << level)
     return first_lane(v)
+
+
+cdef inline int32_t integer_lane_sum(i32v v) noexcept nogil:
+    cdef int32_t[F32_LANES] values
+    cdef int level
+    for level in range(4):
+        if 1 << level < F32_LANES:
+            v = v + bits_of_f32(swap_lanes(f32_of_bits(v), 1 << level))
+    store(values, v)
+    return values[0]
 
 
 cdef inline double lane_max(vector v) noexcept nogil:

@@ -79,6 +79,7 @@ cdef extern from "platform/simd.h" nogil:
     unsigned at_most_f32(f32v, f32v)
     unsigned at_most_f64(f64v, f64v)
     int count_bits(unsigned mask)
+    int lowest_bit(unsigned long long mask)  # the number of the lowest one that is set
     i32v compress(i32v, unsigned mask)  # the lanes whose bit is set come first
 
     # Lane i of the result is lane source[i] of a followed by b.

@@ -31,6 +31,7 @@ static inline double max_f64(double a, double b) { return a > b ? a : b; }
 #define at_most_f32(a, b) ((a) <= (b))
 #define at_most_f64(a, b) ((a) <= (b))
 #define count_bits(mask) (mask)
+#define lowest_bit(mask) (~(mask) & 1) /* A panel has two rows. */
 #define compress(v, mask) (v)
 #define shuffle(a, b, from) ((from) ? (b) : (a))
 #define lane_numbers_i32() 0

@@ -47,8 +47,10 @@ def find_basis(rows: Array, metric: Metric, frame: tuple[Array, float], n_jobs: 
     basis = best = sample[:0]
     # Costs are for one query, in coded columns of one pair.
     component_cost = count * (1 + columns * _PROJECTION_COST)
-    survivor_cost = _CHECK_COST * columns * rows.itemsize
-    best_cost = 0.8 * (count * columns + 3 * survivor_cost)
+    survivor_cost = (
+        _CHECK_COST * columns * (2 if rows.itemsize == 2 else 1)
+    )  # wider values are first checked by their codes
+    best_cost = 0.8 * (count * columns + 3 * _CHECK_COST * columns * rows.itemsize)
     most = min(_MOST_COMPONENTS, columns // 2)
     while len(basis) + _BLOCK <= min(most, best_cost / component_cost):
         block = sample[len(basis) : len(basis) + _BLOCK]
@@ -60,7 +62,9 @@ def find_basis(rows: Array, metric: Metric, frame: tuple[Array, float], n_jobs: 
         checking = trial.survivors_with(block) * (count / _SAMPLE_ROWS) ** 0.25 * survivor_cost
         if len(basis) * component_cost + checking < best_cost:
             best, best_cost = basis, len(basis) * component_cost + checking
-        elif len(best) or checking * (len(basis) / most) ** 2 > best_cost:  # past the best, or far from any gain
+        elif (
+            len(best) or checking * (len(basis) / most) ** 1.5 > best_cost - most * component_cost / 2
+        ):  # past the best, or far from any gain
             break
     if not len(best):
         return None

@@ -152,7 +152,9 @@ class BaseIndex(ABC):
         """Count what `query_radius` would find, without holding it. A one-dimensional ``Q`` gives one number."""
         queries, count = self._as_queries(Q)
         radii, flags = self._as_radii(r, "r", count), self._as_flags(allowed)
-        counts = self._run(engine_search.count_within, count, progress, self._searcher_for(count), queries, radii, flags)
+        counts = self._run(
+            engine_search.count_within, count, progress, self._searcher_for(count), queries, radii, flags
+        )
         return counts if queries is None or queries.ndim == 2 else np.int64(counts[0])
 
     def query_pairs(self, r: float, *, progress: bool = False) -> NDArray[np.int64]:
@@ -191,7 +193,9 @@ class BaseIndex(ABC):
         if len(radii) and not (radii[0] if len(radii) == 1 else radii.min()) >= least:
             place = first_place(radii, lambda block: ~(block >= least)) or ()
             where = f" at {describe_place(place)}" if len(radii) > 1 else ""
-            raise ValueError(f"{name} must not be {'NaN' if least else 'negative or NaN'}, but is {radii[place]}{where}")
+            raise ValueError(
+                f"{name} must not be {'NaN' if least else 'negative or NaN'}, but is {radii[place]}{where}"
+            )
         return radii
 
     def _as_flags(self, allowed: ArrayLike | None) -> NDArray[np.bool_] | None:

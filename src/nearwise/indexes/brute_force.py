@@ -98,10 +98,8 @@ class BruteForce(BaseIndex):
         """What the memory limits in docs/performance.md leave for the screen. Small indexes have none."""
         count, columns = self._rows.shape
         given = self._rows.size * self._input_itemsize
-        if columns < 32:
-            limit = 2 * given + 12 * count
-        else:
-            limit = 2 * given if self._input_itemsize == 1 else 3 * given // 2
+        limit = 2 * given if columns < 32 or self._input_itemsize == 1 else 3 * given // 2
+        limit += 12 * count if columns < 32 else 0
         held = self._rows.nbytes + (0 if self._earlier_copies is None else self._earlier_copies.nbytes)
         return max(limit - held - 16 * columns - 8192, 1 << 18)
 
