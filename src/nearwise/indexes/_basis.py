@@ -5,6 +5,7 @@ about speed, except that ``_within_unit_norm`` must hold. Products go through th
 NumPy's BLAS would ignore ``n_jobs`` and leave its own threads spinning beside ours.
 """
 
+import math
 from typing import TypeAlias
 
 import numpy as np
@@ -127,7 +128,7 @@ def _within_unit_norm(basis: Floats, n_jobs: int | None) -> Floats:
     """
     wide = basis.astype(np.float64)
     bound = max(float(np.abs(_products(wide, wide, n_jobs)).sum(axis=1).max()), 1.0)
-    return (wide * (0.999 / np.sqrt(bound))).astype(np.float32)
+    return (wide * (0.999 / math.sqrt(bound))).astype(np.float32)
 
 
 class _Trial:
