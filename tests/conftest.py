@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from nearwise._core import cores, dispatch
 
+import nearwise as nw
 from nearwise import _config
 
 # `pytest --hypothesis-profile=thorough` explores new examples, for much longer.
@@ -47,3 +48,8 @@ def run_python(tmp_path):
         return done.stdout
 
     return run
+
+
+@pytest.fixture(params=[nw.BruteForce, nw.KDTree, nw.BallTree, nw.Index])
+def index_type(request):
+    return request.param

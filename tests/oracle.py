@@ -17,6 +17,7 @@ METRICS = [
     {"metric": "minkowski", "p": 40},
 ]
 CODED_METRICS = METRICS[:4]
+TREE_METRICS = [options for options in METRICS if options["metric"] != "inner_product"]
 
 # NumPy's own power function may round differently from the C library's.
 power = np.vectorize(math.pow, otypes=[float])
@@ -59,9 +60,13 @@ def power_metric(gaps, metric, p):
     return distances, (total, np.where(band, 0, np.where(total < 1, -1, 1)))
 
 
-def measure(X, q, metric="euclidean", p=2):
+def measure(X, q, metric="euclidean", p=2, boxsize=None, V=None):
     """The distance to each row, and the sort keys for np.lexsort."""
     gaps = np.abs(X - q)
+    if boxsize is not None:
+        gaps = np.minimum(gaps, np.where(boxsize, boxsize, np.inf) - gaps)
+    if metric == "seuclidean":
+        return power_metric(gaps / np.sqrt(V), "euclidean", 2)
     if metric in ("euclidean", "sqeuclidean", "minkowski"):
         return power_metric(gaps, metric, p)
     if metric == "manhattan":

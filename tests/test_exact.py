@@ -23,7 +23,7 @@ from oracle import CODED_METRICS, METRICS, assert_exact, assert_hits, assert_sam
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
-from nearwise.indexes import _basis, brute_force
+from nearwise.indexes import _basis, _scan
 
 pytestmark = pytest.mark.usefixtures("level")
 
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("level")
 def screened(X, **options):
     """With the screen that a small index would otherwise wait for."""
     index = nw.BruteForce(X, **options)
-    index._build_screen()
+    index._source.build_screen()
     return index
 
 
@@ -127,7 +127,7 @@ def test_the_ends_of_float64(scale, options, rng):
 @pytest.mark.parametrize("noise", [0, 0.05])
 def test_rows_that_get_a_basis(noise, options, rng, monkeypatch):
     bases = []
-    monkeypatch.setattr(brute_force, "find_basis", lambda *given: bases.append(_basis.find_basis(*given)) or bases[-1])
+    monkeypatch.setattr(_scan, "find_basis", lambda *given: bases.append(_basis.find_basis(*given)) or bases[-1])
     X, Q = split(rng, lambda *shape: low_rank(*shape) + noise * gaussian(*shape), 8200, 20, 130)
     X[17] *= 1e15
     Q[:14] = gaussian(rng, 14, 130)  # the basis is no use to these
@@ -143,7 +143,7 @@ def test_any_basis_gives_the_same_answers(problem, options, share, is_principal)
         directions = np.linalg.svd((X - X.mean(axis=0, dtype=float))[:200])[2]
     basis = _basis._within_unit_norm(directions[: int(share * (X.shape[1] - 2)) + 1].astype(np.float32), None)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(brute_force, "find_basis", lambda *given: basis)
+        patch.setattr(_scan, "find_basis", lambda *given: basis)
         assert_exact(screened(X, **options), rank(X, Q, **options), Q)
 
 

@@ -1,6 +1,7 @@
 """Being a good guest: threads, fork, Ctrl-C and memory."""
 
 import os
+import platform
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +16,9 @@ import nearwise as nw
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork or Linux's memory limits")
 
 
-def test_many_threads_share_one_index(rng):
-    X, Q = rng.random((20_000, 16)), rng.random((64, 16))
-    index, expected = nw.BruteForce(X), nw.BruteForce(X).query(Q, 5)
+def test_many_threads_share_one_index(index_type, rng):
+    X, Q = rng.random((20_000, 12)), rng.random((64, 12))
+    index, expected = index_type(X), nw.BruteForce(X).query(Q, 5)
     with ThreadPoolExecutor(6) as executor:
         for size, result in executor.map(lambda size: (size, index.query(Q[:size], 5)), [*range(1, 65)] * 3):
             assert_same(result, [part[:size] for part in expected])
@@ -40,12 +41,12 @@ def test_the_gil_is_released(rng):
     assert events == ["ran meanwhile", "searched"]
 
 
-def test_a_thread_with_a_small_stack(run_python):
-    program = """
+def test_a_thread_with_a_small_stack(index_type, run_python):
+    program = f"""
         import threading
         X = np.concatenate([np.eye(3) * 2.0**power for power in range(-400, 400)])
         threading.stack_size(256 << 10)
-        threading.Thread(target=lambda: print(nw.BruteForce(X, n_jobs=1).query(k=1500).indices[0, :2])).start()
+        threading.Thread(target=lambda: print(nw.{index_type.__name__}(X).query(k=1500).indices[0, :2])).start()
     """
     assert run_python(program) == "[3 1]\n"
 
@@ -72,6 +73,8 @@ def test_a_forked_child_has_threads_of_its_own(run_python):
         "nw.BruteForce(endless(2**30, 1000), copy=False)",
         "index.query(endless(10**6, 64), 3)",
         "index.query_pairs(0)",
+        "nw.KDTree(X, metric='minkowski', p=1.5).query(k=3)",
+        "any(not nw.BallTree(X) for _ in range(10**6))",
         "index.count_radius(r=1e9)",
         "nw.pairwise_distances(endless(3000, 10**4), metric='minkowski', p=1.5)",
         "nw.topk(endless(1, 2**40), 3)",
@@ -97,11 +100,12 @@ def test_ctrl_c(call, run_python):
 @linux_only
 @pytest.mark.parametrize("call", ["query_radius(r=9)", "query_radius(X[:40], 9)", "query_pairs(9)", "query(k=999)"])
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_a_result_larger_than_memory(call, n_jobs, run_python):
+@pytest.mark.parametrize("index_name", ["BruteForce", "KDTree"])
+def test_a_result_larger_than_memory(index_name, call, n_jobs, run_python):
     program = f"""
         import resource
         X = np.random.default_rng(0).random((1_000_000, 2))
-        index = nw.BruteForce(X, n_jobs={n_jobs})
+        index = nw.{index_name}(X, n_jobs={n_jobs})
         index.query(X[:99])
         in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (in_use + (150 << 20),) * 2)
@@ -111,6 +115,20 @@ def test_a_result_larger_than_memory(call, n_jobs, run_python):
             print(index.query(X[7]).indices)
     """
     assert run_python(program) == "[7]\n"
+
+
+@linux_only
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="sets x86's MXCSR through glibc's fenv_t")
+def test_another_library_that_flushes_subnormals_to_zero(run_python):
+    program = """
+        import ctypes
+        X, libm, environment = np.float32([[5e-40], [2e-40], [9e-40]]), ctypes.CDLL("libm.so.6"), (ctypes.c_uint * 8)()
+        libm.fegetenv(environment)
+        environment[7] |= 0x8040
+        libm.fesetenv(environment)
+        print(nw.BruteForce(X).query([0], 3).indices, nw.topk(X[:, 0], 3)[1], X[0] * 2 == 0)
+    """
+    assert run_python(program) == "[1 0 2] [1 0 2] [ True]\n"
 
 
 def test_more_values_than_32_bits_can_number(rng):

@@ -1,5 +1,7 @@
 """Bad input raises an error that names the argument, the cause and the place."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,11 +12,18 @@ import nearwise as nw
 
 GOOD = np.arange(12.0).reshape(4, 3)
 INDEX = nw.BruteForce(GOOD)
+TREE = nw.KDTree(GOOD)
+TREE.query(GOOD[0])  # from now on, one query may skip the checks in Python
 
 # Each takes rows three wide, and knows them by this name.
 ENTRY_POINTS = [
     ("X", nw.BruteForce),
     ("X", lambda rows: nw.BruteForce(rows, copy=False)),
+    ("X", nw.KDTree),
+    ("X", nw.BallTree),
+    ("X", nw.Index),
+    ("Q", TREE.query),
+    ("Q", lambda rows: TREE.query_radius(rows, 1)),
     ("Q", INDEX.query),
     ("Q", lambda rows: INDEX.query_radius(rows, 1)),
     ("Q", lambda rows: INDEX.count_radius(rows, 1)),
@@ -47,6 +56,8 @@ BAD_ROWS = [
     (spoilt(STAMP, object).tolist(), ValueError, "row 2, column 1.*subtract an origin"),
     (stamped_frame(pd), ValueError, "row 2, column 1.*subtract an origin"),
     (stamped_frame(pl), ValueError, "row 2, column 1.*subtract an origin"),
+    (spoilt(Decimal(STAMP), object), ValueError, "row 2, column 1.*subtract an origin"),
+    (stamped_frame(pl).cast({"b": pl.Datetime}), TypeError, "column 'b' holds Datetime"),
     (spoilt(10**400, object), ValueError, "magnitude"),
     (spoilt(None, object), TypeError, "None at row 2, column 1"),
     (spoilt("7", object), TypeError, "'7' at row 2, column 1"),
@@ -123,6 +134,33 @@ BAD_CALLS = [
     (lambda: nw.BruteForce(GOOD, metric="minkowski", p="3"), TypeError, "p must be a real number"),
     (lambda: nw.BruteForce(GOOD, n_jobs=0), ValueError, "n_jobs"),
     (lambda: nw.BruteForce(GOOD, n_jobs=1.5), TypeError, "n_jobs must be an integer"),
+    (lambda: nw.BruteForce(GOOD, copy=None), TypeError, "copy must be True or False"),
+    (lambda: nw.KDTree(GOOD, leaf_size=0), ValueError, "leaf_size must be at least 1"),
+    (lambda: nw.KDTree(GOOD, metric="inner_product"), ValueError, "KDTree can bound: use BruteForce"),
+    (lambda: nw.BallTree(GOOD, metric="inner_product"), ValueError, "BallTree can bound: use BruteForce"),
+    (lambda: nw.Index(GOOD, boxsize=-1), ValueError, "boxsize must be positive"),
+    (lambda: nw.Index(GOOD, boxsize=np.nan), ValueError, "boxsize must be finite"),
+    (lambda: nw.Index(GOOD, boxsize=[1, 2]), ValueError, "boxsize must have shape"),
+    (lambda: nw.Index(GOOD, boxsize=1, metric="cosine"), ValueError, "boxsize applies only to"),
+    (lambda: nw.Index(GOOD, V=[1, 1, 1]), ValueError, "V applies only to"),
+    (lambda: nw.Index(GOOD, VI=np.eye(3)), ValueError, "VI applies only to"),
+    (lambda: nw.Index(GOOD, metric="seuclidean", V=[1, 0, 1]), ValueError, "V must be positive.* column 1"),
+    (lambda: nw.Index(GOOD * [1, 1, 0] + 0.1, metric="seuclidean"), ValueError, "column 2 of X has no variance"),
+    (lambda: nw.Index(GOOD[:1], metric="seuclidean"), ValueError, "fewer than 2 rows"),
+    (lambda: nw.Index(GOOD * 1e90, metric="seuclidean", V=[1, 1e-200, 1]), ValueError, "a magnitude above"),
+    (lambda: nw.Index(GOOD, metric="mahalanobis"), ValueError, "column 1 of X is constant or a mix"),
+    (lambda: nw.Index(GOOD, metric="mahalanobis", VI=-np.eye(3)), ValueError, "VI must be positive definite"),
+    (lambda: nw.Index(GOOD, metric="mahalanobis", VI=np.eye(2)), ValueError, "VI must have shape"),
+    (lambda: nw.Index(GOOD, metric="haversine"), ValueError, "3 columns, but haversine takes"),
+    (lambda: nw.Index([[0, 0], [48.8, 2.3]], metric="haversine"), ValueError, "row 1.*latitude, longitude. in radians"),
+    (lambda: nw.Index([[139.7, 35.7]], metric="great_circle"), ValueError, "latitude of 139.7.*longitude. in degrees"),
+    (lambda: nw.Index([[0, 0]], metric="great_circle").query([0, 5e5]), ValueError, "Q has a longitude of 500000"),
+    (lambda: TREE.query(np.array([1, np.nan, 3])), ValueError, "Q has NaN at position 1"),
+    (lambda: TREE.query(np.array([1, 2, 1e200])), ValueError, "Q has 1e\\+200 at position 2"),
+    (lambda: TREE.query(np.zeros(4)), ValueError, "Q has 4 columns"),
+    (lambda: TREE.query(np.zeros(3), 2**32 + 2), ValueError, "k=4294967298 is more"),
+    (lambda: TREE.query(np.zeros(3, "M8[s]")), TypeError, "Q must hold real numbers"),
+    (lambda: TREE.query(5), ValueError, "give k and r by name"),
     (lambda: INDEX.query(GOOD[:, :2]), ValueError, "Q has 2 columns, but the index has 3"),
     (lambda: INDEX.query(GOOD, 0), ValueError, "k must be at least 1"),
     (lambda: INDEX.query(GOOD, 5), ValueError, "k=5 is more than the 4 rows"),
@@ -153,6 +191,8 @@ BAD_CALLS = [
     (lambda: nw.topk(GOOD, 0), ValueError, "k must be at least 1"),
     (lambda: nw.topk(GOOD, 2**32 + 2), ValueError, "k=4294967298"),
     (lambda: nw.topk(GOOD, 1, axis=2), ValueError, "axis=2"),
+    (lambda: nw.topk(GOOD, 1, largest="no"), TypeError, "largest must be True or False"),
+    (lambda: nw.topk(pd.Series([STAMP, None], dtype="Int64"), 1), ValueError, "a has the integer"),
     (lambda: nw.topk(3.0, 1), ValueError, "0 dimensions"),
     (lambda: nw.topk(GOOD * 1j, 1), TypeError, "complex"),
     (lambda: nw.topk(np.ma.masked_equal(GOOD, 7), 1), ValueError, "masked"),

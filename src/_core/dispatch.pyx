@@ -1,13 +1,9 @@
 """Choosing among the builds of the kernels. Only the chosen one is ever imported."""
 
+from platform.cpu cimport cpu_runs_avx2, cpu_runs_avx512, cpu_runs_dotprod
+
 from importlib import import_module
 from importlib.util import find_spec
-
-
-cdef extern from "platform/cpu.h":
-    bint cpu_runs_avx2()
-    bint cpu_runs_avx512()
-    bint cpu_runs_dotprod()
 
 
 def runnable_levels():

@@ -11,8 +11,7 @@ def fill_pairwise(
     x: NDArray[Any],
     y: NDArray[Any],
     out: NDArray[Any],
-    kind: int,
-    p: float,
-    rough: bool,
+    metric: object,
+    care: int,
     n_jobs: int | None,
 ) -> bool: ...

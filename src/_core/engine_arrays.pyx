@@ -2,13 +2,14 @@
 
 from libc.stdint cimport INT64_MAX, int64_t, uint16_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
-from boundary.buffers cimport data_of, view
+from boundary.buffers cimport data_of, metric_of, view
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport Matrix, block_of
-from kernels.metric cimport MINKOWSKI, Metric, MetricKind, make_metric, value_of
-from kernels.types cimport Magnitudes, PairwiseBlock
+from kernels.metric cimport MINKOWSKI, TO_UNIT_LENGTH, Metric, value_of
+from kernels.types cimport EXACT, Care, Magnitudes, PairwiseBlock
 from kernels.worker cimport Worker, divide_up, round_up
 from platform.atomic cimport shared_add
 
@@ -56,7 +57,8 @@ def take_in(kernels, source, copy, bint by_row, n_jobs):
     cdef Intake intake
     cdef Magnitudes total = Magnitudes(0, INT64_MAX, False)
     cdef Py_ssize_t chunk, chunks, values
-    intake.kernels, intake.source, intake.copy.data = kernels_in(kernels), view(source), NULL
+    memset(&intake, 0, sizeof(intake))
+    intake.kernels, intake.source = kernels_in(kernels), view(source)
     if copy is not None:
         intake.copy = view(copy)
     values = intake.source.rows * intake.source.columns
@@ -118,13 +120,14 @@ cdef void fill_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
     shared_add(&pairwise.overflowed, block.overflowed)
 
 
-def fill_pairwise(kernels, x, y, out, int kind, double p, bint rough, n_jobs):
+def fill_pairwise(kernels, x, y, out, source_metric, int care, n_jobs):
     """Fill a matrix that is not empty, and return whether every entry fitted its dtype."""
     if len(y) < min(len(x), NARROW_OUTPUT):  # the lanes run along y, and every metric is symmetric
         x, y, out = y, x, out.T
-    cdef Metric metric = make_metric(<MetricKind>kind, p, x.shape[1])
-    cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), rough, False)
-    cdef double cycles_per_pair = 1 + metric.columns / (1.0 if kind == MINKOWSKI else 16.0)
+    cdef Metric metric = metric_of(source_metric, x.shape[1])
+    cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), <Care>care, False)
+    cdef bint is_tiled = metric.kind != MINKOWSKI and metric.mapping <= TO_UNIT_LENGTH and care != EXACT
+    cdef double cycles_per_pair = 1 + metric.columns / 16.0 if is_tiled else 50 + metric.columns
     cdef int threads = pool.threads_for(n_jobs, (whole.x.rows + 8.0) * whole.y.rows * cycles_per_pair)
     cdef Py_ssize_t down, across = 1
     down = divide_up(whole.x.rows, min(<Py_ssize_t>MOST_BLOCK_ROWS, divide_up(MOST_BLOCK_VALUES, metric.columns)))

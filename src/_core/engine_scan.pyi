@@ -3,7 +3,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-def find_frame(kernels: object, rows: NDArray[Any], kind: int) -> tuple[NDArray[np.float64], float]: ...
+def find_frame(kernels: object, rows: NDArray[Any], metric: object) -> tuple[NDArray[np.float64], float]: ...
+def images_of(
+    kernels: object, rows: NDArray[Any], metric: object, frame: tuple[NDArray[np.float64], float], n_jobs: int | None
+) -> NDArray[np.float32]: ...
 
 class Scanner:
     handle: object
@@ -11,8 +14,8 @@ class Scanner:
         self,
         kernels: object,
         rows: NDArray[Any],
-        kind: int,
-        p: float,
+        metric: object,
+        earlier_copies: NDArray[np.uint16] | None = None,
         frame: tuple[NDArray[np.float64], float] | None = None,
         coded: bool = False,
         basis: NDArray[np.float32] | None = None,

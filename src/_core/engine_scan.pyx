@@ -3,16 +3,16 @@
 import numpy as np
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport uint16_t
 from libc.string cimport memcpy
 
-from boundary.buffers cimport data_of, view
+from boundary.buffers cimport allocate, data_of, frame_of, metric_of, view
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
-from kernels.matrix cimport Matrix
-from kernels.metric cimport Metric, MetricKind, make_metric
+from kernels.matrix cimport Matrix, block_of
+from kernels.metric cimport WHITENED, Metric
 from kernels.types cimport Frame, Scan, Selection
-from kernels.worker cimport ALIGNMENT, Worker, divide_up, padded, round_up
+from kernels.worker cimport ALIGNMENT, Worker, divide_up, padded
 
 
 cdef enum:
@@ -36,16 +36,41 @@ cdef void find_frame_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept
     framing.kernels.find_frame(&framing.metric, &framing.rows, &framing.frame, worker)
 
 
-def find_frame(kernels, rows, int kind):
+def find_frame(kernels, rows, metric):
     """Return the padded centre and the scale."""
     cdef Matrix matrix = view(rows)
-    centre = np.empty(padded(matrix.columns))
-    cdef Framing framing = Framing(
-        kernels_in(kernels), make_metric(<MetricKind>kind, 2, matrix.columns), matrix,
-        Frame(<double*>data_of(centre), 1),
-    )
+    cdef Framing framing = Framing(kernels_in(kernels), metric_of(metric, matrix.columns), matrix, Frame(NULL, 1))
+    centre = np.empty(padded(framing.metric.image_columns))
+    framing.frame.centre = <double*>data_of(centre)
     pool.run(find_frame_chunk, &framing, 1, 1, None, NULL)
     return centre, framing.frame.scale
+
+
+cdef struct Imaging:
+    Framing framing
+    Matrix images
+    Py_ssize_t chunk_rows
+
+
+cdef void image_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Imaging* imaging = <Imaging*>job
+    cdef Framing* framing = &imaging.framing
+    cdef Py_ssize_t row = chunk * imaging.chunk_rows
+    cdef Matrix rows = block_of(&framing.rows, row, imaging.chunk_rows, 0, framing.rows.columns)
+    cdef Matrix images = block_of(&imaging.images, row, imaging.chunk_rows, 0, imaging.images.columns)
+    framing.kernels.write_images_of(&framing.metric, &framing.frame, &rows, &images, worker)
+
+
+def images_of(kernels, rows, metric, frame, n_jobs):
+    """The rows mapped by their metric and put in the frame, as float32."""
+    cdef Matrix matrix = view(rows)
+    cdef Framing framing = Framing(kernels_in(kernels), metric_of(metric, matrix.columns), matrix, frame_of(frame))
+    images = np.empty((matrix.rows, framing.metric.image_columns), np.float32)
+    cdef Py_ssize_t cycles = 128 + matrix.columns * (matrix.columns // 4 if framing.metric.mapping == WHITENED else 1)
+    cdef Imaging imaging = Imaging(framing, view(images), divide_up(PACKED_VALUES, cycles))
+    cdef int threads = pool.threads_for(n_jobs, <double>matrix.rows * cycles)
+    pool.run(image_chunk, &imaging, divide_up(matrix.rows, imaging.chunk_rows), threads, None, NULL)
+    return images
 
 
 cdef struct Packing:
@@ -74,29 +99,31 @@ cdef class Scanner:
     cdef readonly object handle
 
     def __init__(
-        self, kernels, rows, int kind, double p, frame=None, bint coded=False, basis=None, Py_ssize_t room=0,
+        self, kernels, rows, metric, earlier_copies=None, frame=None, bint coded=False, basis=None, Py_ssize_t room=0,
         n_jobs=None,
     ):
         """Without a frame, every pair is measured. Panels are stored in up to ``room`` bytes."""
         cdef const Kernels* table = kernels_in(kernels)
         cdef Matrix matrix = view(rows)
-        cdef double cycles_per_row = 8 + matrix.columns / 4.0
+        cdef double cycles_per_row = (8 if metric.parameters is None else 100) + matrix.columns / 4.0
         cdef Py_ssize_t record_floats, panel_floats, unstored_rows
-        self.arrays = [rows, frame]
-        self.scan.searcher.search, self.scan.searcher.merge = table.search_scan, table.merge
+        self.arrays = [rows, metric, earlier_copies, frame]
+        self.scan.searcher = table.blank_searcher
+        self.scan.searcher.search = table.search_scan
         self.scan.searcher.rows, self.scan.searcher.candidates = matrix, matrix.rows
-        self.scan.searcher.metric = make_metric(<MetricKind>kind, p, matrix.columns)
+        self.scan.searcher.metric = metric_of(metric, matrix.columns)
+        self.scan.searcher.earlier_copies = <uint16_t*>data_of(earlier_copies)
         self.scan.searcher.bytes_per_query = 13 * padded(matrix.columns)
         self.scan.searcher.best_batch, self.scan.searcher.divides_rows = SCAN_BATCH, True
         if frame is not None:
-            self.scan.has_frame, self.scan.frame = True, Frame(<double*>data_of(frame[0]), frame[1])
+            self.scan.has_frame, self.scan.frame = True, frame_of(frame)
             self.scan.prefers_codes = coded
             record_floats = matrix.rows * table.record_bytes(&self.scan) // 4 + ALIGNMENT
             if basis is not None:
                 room -= self.adopt_basis(table, basis)
                 panel_floats = (matrix.rows // table.panel_rows + 1) * table.floats_per_panel(&self.scan, True)
                 if matrix.itemsize > 2 and 4 * (record_floats + panel_floats) <= room:
-                    self.scan.records = <char*>self.allocate(record_floats)
+                    self.scan.records = <char*>allocate(self.arrays, 4 * record_floats, np.empty)
             self.store_panels(table, room, n_jobs)
             cycles_per_row = table.floats_per_panel(&self.scan, self.scan.prefers_codes) / table.panel_rows / 24.0
             unstored_rows = max(matrix.rows - self.scan.stored_panels * table.panel_rows, 0)
@@ -105,17 +132,14 @@ cdef class Scanner:
         self.scan.searcher.cycles_per_query = 1000 + matrix.rows * cycles_per_row
         self.handle = PyCapsule_New(&self.scan, "nearwise.Searcher", NULL)
 
-    cdef float* allocate(self, Py_ssize_t floats) except NULL:
-        """Aligned, and from NumPy, which asks for huge pages."""
-        self.arrays.append(np.empty(4 * floats + ALIGNMENT, np.uint8))
-        return <float*>round_up(<uintptr_t>data_of(self.arrays[-1]), ALIGNMENT)
-
     cdef Py_ssize_t adopt_basis(self, const Kernels* table, basis) except -1:
         """Return the bytes that it takes."""
         components, columns = basis.shape
         padded_basis = np.pad(basis, ((0, -components % table.panel_rows), (0, 0)))
         panels = np.ascontiguousarray(padded_basis.reshape(-1, table.panel_rows, columns).transpose(0, 2, 1))
-        self.scan.components, self.scan.basis_panels = components, self.allocate(panels.size)
+        self.scan.components, self.scan.basis_panels = components, <float*>allocate(
+            self.arrays, panels.nbytes, np.empty
+        )
         memcpy(<void*>self.scan.basis_panels, data_of(panels.ravel()), panels.nbytes)
         return panels.nbytes
 
@@ -129,7 +153,7 @@ cdef class Scanner:
         self.scan.stored_panels = min(self.scan.searcher.rows.rows // table.panel_rows + 1, max(room, 0) // (4 * size))
         if self.scan.stored_panels == 0:
             return
-        self.scan.panels = self.allocate(self.scan.stored_panels * size)
+        self.scan.panels = <float*>allocate(self.arrays, 4 * self.scan.stored_panels * size, np.empty)
         cdef int threads = pool.threads_for(n_jobs, <double>self.scan.stored_panels * values)
         packing.chunk_panels = min(divide_up(PACKED_VALUES, values), divide_up(self.scan.stored_panels, threads))
         pool.run(pack_chunk, &packing, divide_up(self.scan.stored_panels, packing.chunk_panels), threads, None, NULL)
@@ -147,7 +171,8 @@ cdef class Selector:
         cdef Matrix matrix = view(array)
         self.array = array
         self.selection.largest = largest
-        self.selection.searcher.search, self.selection.searcher.merge = table.search_selection, table.merge
+        self.selection.searcher = table.blank_searcher
+        self.selection.searcher.search = table.search_selection
         self.selection.searcher.rows, self.selection.searcher.candidates = matrix, matrix.columns
         self.selection.searcher.cycles_per_query = 200 + matrix.columns / 2.0
         self.selection.searcher.best_batch = min(divide_up(SELECTED_VALUES, matrix.columns), 256)

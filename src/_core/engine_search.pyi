@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 class Searcher(Protocol):
     handle: object
 
+_Result = TypeVar("_Result")
 _Floats: TypeAlias = NDArray[np.float64]
 _Integers: TypeAlias = NDArray[np.int64]
 _Progress: TypeAlias = Callable[[int], object] | None
@@ -29,12 +30,15 @@ def count_within(
     n_jobs: int | None,
     progress: _Progress,
 ) -> _Integers: ...
-def within(
+def leaves_scanned(tree: Searcher, queries: NDArray[Any], k: int, n_jobs: int | None) -> int: ...
+def tally_within(
     searcher: Searcher,
-    queries: NDArray[Any] | None,
+    queries: NDArray[Any],
     radii: _Floats,
-    allowed: NDArray[np.bool_] | None,
-    n_jobs: int | None,
-    progress: _Progress,
-) -> tuple[_Floats, _Integers, _Integers]: ...
-def pairs_within(searcher: Searcher, radii: _Floats, n_jobs: int | None, progress: _Progress) -> _Integers: ...
+    query_weights: _Floats | None,
+    row_weights: _Floats | None,
+) -> _Floats: ...
+
+class Shortcut(Generic[_Result]):
+    def __init__(self, searcher: Searcher, rows: int, greatest_value: float, result_type: type[_Result]) -> None: ...
+    def nearest(self, query: object, k: object, n_jobs: int | None) -> _Result | None: ...

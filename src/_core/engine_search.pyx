@@ -1,34 +1,37 @@
-"""The searches that every index offers, and the arrays that their answers go into."""
+"""The searches whose answers have a size that is known beforehand."""
 
 import numpy as np
 
-from libc.math cimport INFINITY
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport fabs
 from libc.stdint cimport int64_t
-from libc.stdlib cimport calloc, free, malloc
 
-from boundary.batches cimport ROWS_UP_TO_OWN, Search, batch_count, execute, open_search, plan
-from boundary.buffers cimport data_of
+from boundary.batches cimport NO_ROW, Search, execute, open_search, plan
+from boundary.buffers cimport data_of, matrix_in
+from boundary.sequence cimport MOST_SORTED_QUERIES, choose_sequence
 from boundary.tasks cimport Pool, import_pool
-from kernels.collector cimport COUNT, NEAREST, WITHIN, Collector, discard
-from kernels.matrix cimport Matrix, address, copy_item
-from kernels.metric cimport Metric, distance_of
+from kernels.collector cimport AS_FOUND, COUNT, NEAREST, WITHIN
+from kernels.matrix cimport FLOAT64, Matrix, address, copy_item
+from kernels.metric cimport greatest_key_within
 from kernels.ranking cimport Pairs
+from kernels.types cimport Batch
 from kernels.worker cimport Worker
+from platform.atomic cimport shared_add
 
-
-cdef enum:
-    WAVE_HITS = 4 << 20  # held outside the result at one time
-    LEAST_WAVE = 768  # queries
-    WAVE_GROWTH = 16
 
 cdef const Pool* pool = import_pool()
-cdef object empty = np.empty, float64 = np.dtype(np.float64), int64 = np.dtype(np.int64)
+cdef object empty = np.empty, ndarray = np.ndarray, int64 = np.dtype(np.int64)
+cdef object new_tuple = tuple.__new__
 
 
 cdef int answer_all(Search* search, n_jobs, progress) except -1:
-    if search.queries.rows == 0:
-        return 0
-    return execute(search, pool, plan(search, 0, search.queries.rows, pool, n_jobs), progress)
+    cdef Py_ssize_t start
+    cdef int threads
+    for start from 0 <= start < search.queries.rows by MOST_SORTED_QUERIES:
+        threads, owner = plan(search, start, min(start + MOST_SORTED_QUERIES, search.queries.rows), pool, n_jobs), []
+        choose_sequence(search, pool, threads, owner, np)
+        execute(search, pool, threads, progress)
+    return 0
 
 
 cdef struct Ranked:
@@ -36,166 +39,154 @@ cdef struct Ranked:
     int64_t* indices
 
 
-cdef void deliver_nearest(
-    Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker
-) noexcept nogil:
-    cdef double* distances = <double*>(<Ranked*>search.output).values + first * search.k
-    cdef int64_t* indices = (<Ranked*>search.output).indices + first * search.k
-    cdef Metric metric = search.searcher.metric
-    cdef Py_ssize_t i, j, k = search.k
-    cdef Pairs found
-    for i in range(count):
-        found = collectors[i].found
-        for j in range(found.count):
-            distances[i * k + j], indices[i * k + j] = distance_of(&metric, found.keys[j]), found.rows[j]
-        for j in range(found.count, k):
-            distances[i * k + j], indices[i * k + j] = INFINITY, search.searcher.candidates
+cdef void deliver_nearest(Search* search, const Batch* batch, Py_ssize_t number, Worker* worker) noexcept nogil:
+    cdef Ranked* output = <Ranked*>search.output
+    search.searcher.write_nearest(search.searcher, batch, <double*>output.values, output.indices)
+
+
+cdef tuple find_nearest(Search* search, bint is_flat, n_jobs, progress):
+    cdef object shape = search.k
+    if not is_flat:
+        shape = (search.queries.rows, shape)
+    distances, indices = empty(shape), empty(shape, int64)
+    cdef Ranked output = Ranked(data_of(distances), <int64_t*>data_of(indices))
+    search.deliver, search.output = deliver_nearest, &output
+    answer_all(search, n_jobs, progress)
+    return distances, indices
 
 
 def nearest(searcher, queries, Py_ssize_t k, max_distance, allowed, n_jobs, progress):
     """Return distances and indices, with one dimension if the queries have one."""
-    cdef Search search = open_search(searcher, queries, NEAREST, max_distance, allowed)
-    cdef object shape = k
-    if queries is None or queries.ndim == 2:
-        shape = (search.queries.rows, shape)
-    distances, indices = empty(shape, float64), empty(shape, int64)
-    cdef Ranked output = Ranked(data_of(distances), <int64_t*>data_of(indices))
-    search.k, search.deliver, search.output = k, deliver_nearest, &output
-    answer_all(&search, n_jobs, progress)
-    return distances, indices
+    cdef Search search = open_search(searcher, queries, NEAREST, k, max_distance, allowed)
+    return find_nearest(&search, queries is not None and queries.ndim == 1, n_jobs, progress)
 
 
-cdef void deliver_selected(
-    Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker
-) noexcept nogil:
+cdef class Shortcut:
+    """Answers one plain query with no checks in Python, which would take longer than a tree does."""
+
+    cdef object searcher, rows, result_type
+    cdef double greatest_value
+
+    def __init__(self, searcher, rows, double greatest_value, result_type):
+        self.searcher, self.rows, self.greatest_value, self.result_type = searcher, rows, greatest_value, result_type
+
+    def nearest(self, query, k, n_jobs):
+        """Return None unless the query is one finite row of floats, and ``k`` is in range."""
+        if type(query) is not ndarray or type(k) is not int or not 0 < k <= self.rows:
+            return None
+        cdef Search search = open_search(self.searcher, None, NEAREST, k, None, None)
+        cdef int dimensions = view_one_row(query, &search.queries)
+        cdef Py_ssize_t j
+        cdef const char* start
+        cdef double value
+        if not dimensions or search.queries.columns != search.searcher.rows.columns:
+            return None
+        for j in range(search.queries.columns):
+            start = address(&search.queries, 0, j)
+            value = (<double*>start)[0] if search.queries.dtype == FLOAT64 else (<float*>start)[0]
+            if not fabs(value) <= self.greatest_value:
+                return None
+        search.left_out, search.visibility.copies_wanted = NO_ROW, search.k
+        return new_tuple(self.result_type, find_nearest(&search, dimensions == 1, n_jobs, None))
+
+
+cdef int view_one_row(array, Matrix* row) except -1:
+    """Return the dimensions of a single native, aligned row of float32 or float64, and 0 for anything else."""
+    cdef Py_buffer buffer
+    cdef int dimensions = 0
+    try:
+        PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
+    except ValueError:  # dates have no buffer
+        return 0
+    if buffer.format[0] in b"fd" and (buffer.ndim == 1 or (buffer.ndim == 2 and buffer.shape[0] == 1)):
+        row[0], dimensions = matrix_in(&buffer), buffer.ndim
+    PyBuffer_Release(&buffer)
+    return dimensions
+
+
+cdef void deliver_selected(Search* search, const Batch* batch, Py_ssize_t number, Worker* worker) noexcept nogil:
     cdef Matrix array = search.queries
-    cdef char* values = <char*>(<Ranked*>search.output).values + first * search.k * array.itemsize
-    cdef int64_t* indices = (<Ranked*>search.output).indices + first * search.k
-    cdef Py_ssize_t i, j, k = search.k
-    for i in range(count):
+    cdef char* values = <char*>(<Ranked*>search.output).values
+    cdef int64_t* indices = (<Ranked*>search.output).indices
+    cdef Py_ssize_t i, j, row, place, k = search.k
+    for i in range(batch.count):
+        row = batch.numbers[i]
         for j in range(k):
-            indices[i * k + j] = collectors[i].found.rows[j]
-            copy_item(
-                values + (i * k + j) * array.itemsize, address(&array, first + i, indices[i * k + j]), array.itemsize
-            )
+            indices[row * k + j] = place = batch.collectors[i].found.rows[j]
+            copy_item(values + (row * k + j) * array.itemsize, address(&array, row, place), array.itemsize)
 
 
 def select(selector, array, Py_ssize_t k, n_jobs):
     """Return the values and the places of the best ``k`` in each row of the selector's array."""
-    cdef Search search = open_search(selector, array, NEAREST, None, None)
+    cdef Search search = open_search(selector, array, NEAREST, k, None, None)
     values, indices = empty((len(array), k), array.dtype), empty((len(array), k), int64)
     cdef Ranked output = Ranked(data_of(values), <int64_t*>data_of(indices))
-    search.k, search.deliver, search.output = k, deliver_selected, &output
+    search.deliver, search.output = deliver_selected, &output
     answer_all(&search, n_jobs, None)
     return values, indices
 
 
-cdef void deliver_counts(
-    Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker
-) noexcept nogil:
+cdef void deliver_counts(Search* search, const Batch* batch, Py_ssize_t number, Worker* worker) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(count):
-        (<int64_t*>search.output)[first + i] = collectors[i].accepted
+    for i in range(batch.count):
+        (<int64_t*>search.output)[batch.numbers[i]] = batch.collectors[i].accepted
 
 
 def count_within(searcher, queries, radii, allowed, n_jobs, progress):
-    cdef Search search = open_search(searcher, queries, COUNT, radii, allowed)
+    cdef Search search = open_search(searcher, queries, COUNT, 0, radii, allowed)
     counts = empty(search.queries.rows, int64)
     search.deliver, search.output = deliver_counts, data_of(counts)
     answer_all(&search, n_jobs, progress)
     return counts
 
 
-# The hits of one wave of queries, held until their number is known.
-cdef struct Wave:
-    const Search* search
-    int64_t* offsets  # at first each query's count, one place late
-    int64_t** held  # for each batch, its (key, row) pairs
-    double* distances  # NULL to write (query, row) pairs to `indices`
-    int64_t* indices
+cdef void deliver_effort(Search* search, const Batch* batch, Py_ssize_t number, Worker* worker) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(batch.count):
+        shared_add(<int64_t*>search.output, batch.collectors[i].effort)
 
 
-cdef void hold_hits(
-    Search* search, Py_ssize_t first, Py_ssize_t count, Collector* collectors, Worker* worker
-) noexcept nogil:
-    cdef Wave* wave = <Wave*>search.output
-    cdef Py_ssize_t i, j, total = 0
-    cdef int64_t* held
-    for i in range(count):
-        wave.offsets[first + i + 1] = collectors[i].found.count
-        total += collectors[i].found.count
-    held = <int64_t*>malloc(2 * total * sizeof(int64_t) + 1)
-    wave.held[(first - search.start) // search.batch_size] = held
-    if held == NULL:
-        worker.scratch.exhausted = True
-        return
-    for i in range(count):
-        for j in range(collectors[i].found.count):
-            held[0], held[1] = collectors[i].found.keys[j], collectors[i].found.rows[j]
-            held += 2
-        discard(collectors + i)
+def leaves_scanned(tree, queries, Py_ssize_t k, n_jobs):
+    """In all, to find each query's ``k`` nearest."""
+    cdef Search search = open_search(tree, queries, NEAREST, k, None, None)
+    cdef int64_t total = 0
+    search.deliver, search.output = deliver_effort, &total
+    answer_all(&search, n_jobs, None)
+    return total
 
 
-cdef void write_hits(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Wave* wave = <Wave*>job
-    cdef Metric metric = wave.search.searcher.metric
-    cdef const int64_t* held = wave.held[chunk]
-    cdef Py_ssize_t query, hit, first = wave.search.start + chunk * wave.search.batch_size
-    for query in range(first, min(first + wave.search.batch_size, wave.search.stop)):
-        for hit in range(wave.offsets[query], wave.offsets[query + 1]):
-            if wave.distances == NULL:
-                wave.indices[2 * hit], wave.indices[2 * hit + 1] = query, held[1]
-            else:
-                wave.distances[hit], wave.indices[hit] = distance_of(&metric, held[0]), held[1]
-            held += 2
+cdef struct Tally:
+    const int64_t* limits  # ascending
+    Py_ssize_t bins
+    const double* query_weights  # each may be NULL
+    const double* row_weights
+    double* totals
 
 
-cdef object extended(array, Py_ssize_t length):
-    if array is None:
-        return None
-    shape = (length, *array.shape[1:])
-    if len(array) == 0:
-        return empty(shape, array.dtype)
-    array.resize(shape, refcheck=False)  # realloc moves a large array's pages without copying them
-    return array
+cdef void deliver_tally(Search* search, const Batch* batch, Py_ssize_t number, Worker* worker) noexcept nogil:
+    cdef Tally tally = (<Tally*>search.output)[0]
+    cdef Py_ssize_t i, j, place, span
+    cdef double weight
+    cdef Pairs found
+    for i in range(batch.count):
+        found, weight = batch.collectors[i].found, tally.query_weights[batch.numbers[i]] if tally.query_weights else 1
+        for j in range(found.count):
+            place, span = 0, tally.bins
+            while span > 1:
+                place += (tally.limits[place + span // 2 - 1] < found.keys[j]) * (span // 2)
+                span -= span // 2
+            tally.totals[place] += weight * tally.row_weights[found.rows[j]] if tally.row_weights else weight
 
 
-cdef tuple gather_hits(Search* search, distances, indices, n_jobs, progress):
-    """Answer in waves, each added to the result before the next, so that hits are never all held twice."""
-    cdef Py_ssize_t i, stop, start = 0, size = max(WAVE_HITS // search.searcher.candidates, LEAST_WAVE)
-    cdef int threads
-    offsets = np.zeros(search.queries.rows + 1, int64)
-    cdef Wave wave = Wave(search, <int64_t*>data_of(offsets), NULL, NULL, NULL)
-    search.deliver, search.output = hold_hits, &wave
-    while start < search.queries.rows:
-        stop = min(start + size, search.queries.rows)
-        threads = plan(search, start, stop, pool, n_jobs)
-        wave.held = <int64_t**>calloc(batch_count(search), sizeof(int64_t*))
-        if wave.held == NULL:
-            raise MemoryError
-        try:
-            execute(search, pool, threads, progress)
-            for i in range(start, stop):
-                wave.offsets[i + 1] += wave.offsets[i]
-            distances, indices = extended(distances, wave.offsets[stop]), extended(indices, wave.offsets[stop])
-            wave.distances, wave.indices = <double*>data_of(distances), <int64_t*>data_of(indices)
-            pool.run(write_hits, &wave, batch_count(search), threads, None, NULL)
-        finally:
-            for i in range(batch_count(search)):
-                free(wave.held[i])
-            free(wave.held)
-        size = min(WAVE_GROWTH * size, WAVE_HITS * size // (wave.offsets[stop] - wave.offsets[start] + 1) + 1)
-        start = stop
-    return distances, indices, offsets
-
-
-def within(searcher, queries, radii, allowed, n_jobs, progress):
-    """Return flat distances and indices, and where each query's begin."""
-    cdef Search search = open_search(searcher, queries, WITHIN, radii, allowed)
-    return gather_hits(&search, empty(0, float64), empty(0, int64), n_jobs, progress)
-
-
-def pairs_within(searcher, radii, n_jobs, progress):
-    cdef Search search = open_search(searcher, None, WITHIN, radii, None)
-    search.left_out = ROWS_UP_TO_OWN
-    return gather_hits(&search, None, empty((0, 2), int64), n_jobs, progress)[1]
+def tally_within(searcher, queries, radii, query_weights, row_weights):
+    """The weight of the pairs beyond each radius but within the next. One thread, so that sums have one order."""
+    cdef Search search = open_search(searcher, queries, WITHIN, 0, radii[len(radii) - 1:], None)
+    limits = np.array([greatest_key_within(&search.searcher.metric, radius) for radius in radii], int64)
+    totals = np.zeros(len(radii))
+    cdef Tally tally = Tally(
+        <int64_t*>data_of(limits), len(radii), <double*>data_of(query_weights), <double*>data_of(row_weights),
+        <double*>data_of(totals),
+    )
+    search.order, search.deliver, search.output = AS_FOUND, deliver_tally, &tally
+    answer_all(&search, 1, None)
+    return totals

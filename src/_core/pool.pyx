@@ -16,11 +16,12 @@ import os
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from boundary.tasks cimport ChunkFunction, Pool
 from kernels.worker cimport Arena, Worker, recycle, release
 from platform.atomic cimport clock_seconds, relax_cpu, shared_add, shared_read
+from platform.cpu cimport begin_ieee_arithmetic, end_ieee_arithmetic
 
 from nearwise._core import cores
 
@@ -102,6 +103,7 @@ cdef void work(Participant* participant, Arena* kept) noexcept nogil:
     cdef Arena* scratch = &participant.worker.scratch
     cdef Task* task = participant.task
     cdef int64_t chunk
+    cdef uint64_t arithmetic = begin_ieee_arithmetic()
     scratch[0] = kept[0]
     while not should_stop(&participant.worker):
         chunk = shared_add(&task.cursor, 1)
@@ -109,6 +111,7 @@ cdef void work(Participant* participant, Arena* kept) noexcept nogil:
             break
         task.do_chunk(task.job, chunk, &participant.worker)
         recycle(scratch)
+    end_ieee_arithmetic(arithmetic)
     if scratch.slab != NULL and scratch.slab.size > KEPT_SCRATCH_BYTES:
         release(scratch)
     kept[0] = Arena(scratch.slab, 0, False)
@@ -160,10 +163,19 @@ cdef void hire(int wanted) noexcept:
         helper_count += 1
 
 
+cdef void work_as_caller(Participant* caller) noexcept nogil:
+    cdef Arena scratch = Arena(NULL, 0, False)
+    if PyThread_acquire_lock(understudy.reserved, False):
+        work(caller, &understudy.scratch)
+        PyThread_release_lock(understudy.reserved)
+    else:
+        work(caller, &scratch)
+        release(&scratch)
+
+
 cdef void lead(Task* task, int wanted, int hired) noexcept nogil:
     cdef Helper* team[MOST_HELPERS]
     cdef Participant caller = join(task, True)
-    cdef Arena scratch = Arena(NULL, 0, False)
     cdef int i, size = 0
     for i in range(hired):
         if size < wanted and PyThread_acquire_lock(helpers[i].reserved, False):
@@ -171,17 +183,18 @@ cdef void lead(Task* task, int wanted, int hired) noexcept nogil:
             size += 1
             helpers[i].task = task
             PyThread_release_lock(helpers[i].start)
-    if PyThread_acquire_lock(understudy.reserved, False):
-        work(&caller, &understudy.scratch)
-        PyThread_release_lock(understudy.reserved)
-    else:
-        work(&caller, &scratch)
-        release(&scratch)
+    work_as_caller(&caller)
     for i in range(size):
         if not PyThread_acquire_lock(team[i].start, False) and not acquire_soon(team[i].done):
             while not PyThread_acquire_lock_timed(team[i].done, POLL_MICROSECONDS, False):
                 should_stop(&caller.worker)
         PyThread_release_lock(team[i].reserved)
+
+
+cdef int check_memory(const Task* task) except -1:
+    if task.exhausted:
+        raise MemoryError("not enough memory for this call's result and scratch space")
+    return 0
 
 
 cdef int run(
@@ -199,9 +212,14 @@ cdef int run(
         lead(&task, wanted, hired)
     if listener.error is not None:
         raise listener.error
-    if task.exhausted:
-        raise MemoryError("not enough memory for this call's result and scratch space")
-    return 0
+    return check_memory(&task)
+
+
+cdef int run_briefly(ChunkFunction do_chunk, void* job) except -1:
+    cdef Task task = Task(do_chunk, job, 1, 0, 0, 0, NULL, 0)
+    cdef Participant unlistening = join(&task, False)
+    work_as_caller(&unlistening)
+    return check_memory(&task)
 
 
 cdef int threads_for(object n_jobs, double cycles) except -1:
@@ -220,5 +238,5 @@ _start_afresh()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
 
-cdef Pool pool = Pool(threads_for, run)
+cdef Pool pool = Pool(threads_for, run, run_briefly)
 interface = PyCapsule_New(&pool, "nearwise._core.pool.interface", NULL)

@@ -1,5 +1,6 @@
 """Checks on scalar arguments."""
 
+import contextlib
 import numbers
 import operator
 from typing import Any
@@ -8,15 +9,25 @@ import numpy as np
 
 
 def as_integer(value: Any, name: str) -> int:
-    if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    return operator.index(value)
+    if not isinstance(value, (bool, np.bool_)):
+        with contextlib.suppress(TypeError):
+            return operator.index(value)
+    raise TypeError(f"{name} must be an integer, not {value!r}")
+
+
+def as_bool(value: object, name: str) -> bool:
+    if not (isinstance(value, (int, np.bool_, np.integer)) and value in (0, 1)):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def as_real(value: object, name: str) -> float:
     if not isinstance(value, (float, int, numbers.Real)):  # the first two are found much sooner
         raise TypeError(f"{name} must be a real number, not {value!r}")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} has a magnitude beyond float64") from None
 
 
 def as_k(k: int, available: int, what: str) -> int:
@@ -35,3 +46,9 @@ def as_n_jobs(n_jobs: int | None) -> int | None:
     if n_jobs == 0:
         raise ValueError("n_jobs cannot be 0: pass a number of threads, or -1 or None for all")
     return n_jobs
+
+
+def as_leaf_size(leaf_size: int | None, name: str = "leaf_size") -> int | None:
+    if leaf_size is not None and as_integer(leaf_size, name) < 1:
+        raise ValueError(f"{name} must be at least 1, not {leaf_size}")
+    return None if leaf_size is None else operator.index(leaf_size)

@@ -53,6 +53,9 @@ def _convert(data: Any, name: str) -> Array:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    for label, dtype in data.schema.items() if hasattr(data, "collect_schema") else ():
+        if dtype.is_temporal():  # polars would pass these as numbers
+            raise TypeError(f"{name} must hold real numbers, but its column {label!r} holds {dtype}")
     is_sequence = isinstance(data, (list, tuple))
     if any(hasattr(kind, "recordmask") for kind in (set(map(type, data)) if is_sequence else [type(data)])):
         place = first_place(np.ma.getmaskarray(np.ma.asarray(data)), np.asarray)
@@ -81,10 +84,13 @@ def _convert_objects(array: Array, name: str) -> Array:
     return converted
 
 
+def _object_rounds(value: Any) -> bool:
+    return _is_number(type(value)) and SAFE_INTEGERS <= abs(float(value)) < np.inf and int(value) != float(value)
+
+
 def _rounds_in_float64(values: Array) -> Array:
     if values.dtype.kind == "O":
-        rounds = np.vectorize(lambda value: isinstance(value, numbers.Integral) and int(value) != float(value), [bool])
-        return np.asarray(rounds(values))
+        return np.asarray(np.vectorize(_object_rounds, [bool])(values))
     if values.dtype.kind not in "iu":
         return np.zeros(values.shape, bool)
     magnitudes = np.abs(values).astype(np.uint64)
@@ -103,11 +109,13 @@ def refuse_rounded_integers(data: Any, array: Array, name: str) -> None:
     """Look at the values as given: NumPy rounds integers silently when it puts them beside floats."""
     if array.dtype.kind == "f" and array.ndim == 2 and hasattr(data, "columns"):
         for column, label in enumerate(data.columns):
-            values = np.asarray(data.iloc[:, column] if hasattr(data, "iloc") else data[label])
-            if (place := first_place(values, _rounds_in_float64)) is not None:
-                _refuse_integer(name, values[place], (*place, column))
+            if float(np.abs(array[:, column]).max()) >= SAFE_INTEGERS:
+                values = np.array((data.iloc[:, column] if hasattr(data, "iloc") else data[label]).to_list(), object)
+                if (place := first_place(values, _rounds_in_float64)) is not None:
+                    _refuse_integer(name, values[place], (*place, column))
         return
     if array.dtype.kind == "f":
+        data = data.to_list() if hasattr(data, "to_list") else data
         array = np.asarray(data, object if isinstance(data, (list, tuple)) else None)
     if (place := first_place(array, _rounds_in_float64)) is not None:
         _refuse_integer(name, array[place], place)

@@ -1,35 +1,78 @@
-"""The metrics' names and parameters."""
+"""The metrics' names, and their form in the core."""
 
+import enum
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from nearwise._arguments import as_real
 
-# In the order of MetricKind in the core's kernels/metric.pxd.
-KINDS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "inner_product", "hamming")
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
-_NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
+EARTH_RADIUS = 6_371_008.8  # metres: the IUGG's mean
+
+# Their twins are in the core's kernels/metric.pxd.
+Kind = enum.IntEnum(
+    "Kind", "EUCLIDEAN SQEUCLIDEAN MANHATTAN CHEBYSHEV MINKOWSKI COSINE INNER_PRODUCT HAMMING ARC", start=0
+)
+Mapping = enum.IntEnum("Mapping", "UNMAPPED TO_UNIT_LENGTH SCALED WHITENED ONTO_SPHERE PERIODIC", start=0)
 
 
 class Metric(NamedTuple):
-    """A metric as the core knows it."""
+    """The core's kernels/mapping.pxd explains the last four fields."""
 
     name: str
-    kind: int
-    p: float
-    is_angular: bool
-    """Whether it multiplies rows together, so that each row's own magnitude matters."""
+    kind: Kind
+    p: float = 2.0
+    is_angular: bool = False  # it multiplies rows together, so each row's own magnitude matters
+    greatest_value: float = 1e150  # beyond which its sums could overflow
+    mapping: Mapping = Mapping.UNMAPPED
+    parameters: NDArray[np.float64] | None = None
+    gains: NDArray[np.float64] | None = None
+    amplification: float = 0.0
+
+    @property
+    def checks_only_magnitude(self) -> bool:
+        return not self.is_angular and self.mapping not in (Mapping.ONTO_SPHERE, Mapping.PERIODIC)
+
+    def fitted_state(self) -> dict[str, Any]:
+        """What its name and ``p`` do not say, in plain types."""
+        fields = ("greatest_value", "parameters", "gains", "amplification")
+        return {"mapping": self.mapping.name, **{field: getattr(self, field) for field in fields}}
+
+    def with_fitted_state(self, state: dict[str, Any]) -> "Metric":
+        return self._replace(**{**state, "mapping": Mapping[state["mapping"]]})
 
 
-_METRICS = {name: Metric(name, kind, 2.0, name in ("cosine", "inner_product")) for kind, name in enumerate(KINDS)}
+METRICS = {
+    metric.name: metric
+    for metric in [
+        Metric("euclidean", Kind.EUCLIDEAN),
+        Metric("sqeuclidean", Kind.SQEUCLIDEAN),
+        Metric("manhattan", Kind.MANHATTAN),
+        Metric("chebyshev", Kind.CHEBYSHEV),
+        Metric("minkowski", Kind.MINKOWSKI),
+        Metric("cosine", Kind.COSINE, is_angular=True, greatest_value=1e70, mapping=Mapping.TO_UNIT_LENGTH),
+        Metric("inner_product", Kind.INNER_PRODUCT, is_angular=True, greatest_value=1e70),
+        Metric("hamming", Kind.HAMMING),
+        Metric("seuclidean", Kind.EUCLIDEAN, mapping=Mapping.SCALED),
+        Metric("mahalanobis", Kind.EUCLIDEAN, mapping=Mapping.WHITENED),
+        Metric("haversine", Kind.ARC, mapping=Mapping.ONTO_SPHERE, parameters=np.array([1.0, 1.0])),
+        Metric(
+            "great_circle", Kind.ARC, mapping=Mapping.ONTO_SPHERE, parameters=np.array([math.pi / 180, EARTH_RADIUS])
+        ),
+    ]
+}
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
+_NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 
 
 def resolve_metric(name: str, p: float = 2) -> Metric:
     if not isinstance(name, str):
         raise TypeError(f"metric must be a name such as 'euclidean', not {type(name).__name__}")
-    metric = _METRICS.get(_ALIASES.get(name, name))
+    metric = METRICS.get(_ALIASES.get(name, name))
     if metric is None:
-        raise ValueError(f"metric {name!r} is unknown: choose from {', '.join(KINDS)}")
+        raise ValueError(f"metric {name!r} is unknown: choose from {', '.join(METRICS)}")
     p = as_real(p, "p")
     if metric.name != "minkowski":
         if p != 2 and _NAMED_POWERS.get(p) != metric.name:
@@ -37,4 +80,4 @@ def resolve_metric(name: str, p: float = 2) -> Metric:
         return metric
     if not p >= 1:
         raise ValueError(f"p must be at least 1, not {p:g}")
-    return _METRICS[_NAMED_POWERS[p]] if p in _NAMED_POWERS else metric._replace(p=p)
+    return METRICS[_NAMED_POWERS[p]] if p in _NAMED_POWERS else metric._replace(p=p)

@@ -14,13 +14,10 @@ from nearwise._arrays import (
     refuse_rounded_integers,
 )
 from nearwise._core import engine_arrays
-from nearwise._metrics import Metric
+from nearwise._metrics import Mapping, Metric
 
 Labels: TypeAlias = tuple[Any, ...] | None
 
-# Sums of squares stay within float64; under the angular metrics, so do products of two such sums.
-_GREATEST_VALUE = 1e150
-_GREATEST_ANGULAR_VALUE = 1e70
 _LEAST_ANGULAR_ROW = 1e-70
 
 _LEAST_NARROWED_VALUES = 1 << 16
@@ -32,6 +29,7 @@ def as_rows(data: Any, name: str, *, one_row_is_fine: bool = False) -> Array:
     array = as_real_array(data, name)
     if array.ndim != 2 and not (one_row_is_fine and array.ndim == 1):
         hint = ": use .reshape(-1, 1) for one column, or .reshape(1, -1) for one row" if array.ndim == 1 else ""
+        hint += ": give k and r by name if there are no queries" if one_row_is_fine and array.ndim == 0 else ""
         raise ValueError(f"{name} must have two dimensions, rows by columns, but has shape {array.shape}{hint}")
     if array.ndim == 2 and array.shape[1] == 0:
         raise ValueError(f"{name} has no columns")
@@ -84,8 +82,8 @@ def _storage_dtypes(rows: Array) -> list[Any]:
 
 
 def _judge(data: Any, rows: Array, name: str, metric: Metric, greatest: float, least_row: float) -> None:
-    if not greatest < SAFE_INTEGERS:
-        limit = np.float64(_GREATEST_ANGULAR_VALUE if metric.is_angular else _GREATEST_VALUE)
+    if not greatest < min(SAFE_INTEGERS, metric.greatest_value):
+        limit = np.float64(metric.greatest_value)
         if not greatest <= limit:
             place = first_place(rows, lambda block: ~(np.abs(block) <= limit)) or ()
             found = f"{name} has {'NaN' if np.isnan(rows[place]) else rows[place]} at {describe_place(place)}"
@@ -93,12 +91,41 @@ def _judge(data: Any, rows: Array, name: str, metric: Metric, greatest: float, l
                 raise ValueError(f"{found}: a magnitude above {limit:g} overflows the distance, so rescale the data")
             raise ValueError(f"{found}: every value must be finite")
         refuse_rounded_integers(data, rows, name)
+    if metric.mapping == Mapping.ONTO_SPHERE:
+        _check_places(rows, name, metric, greatest)
     if metric.is_angular and least_row < _LEAST_ANGULAR_ROW:
         place = first_place(np.atleast_2d(rows), lambda block: np.abs(block).max(axis=1) == least_row) or (0,)
         raise ValueError(
             f"{name} has a magnitude of only {least_row:g} in row {place[0]}: under {metric.name}, "
             f"a row that is not zero must reach {_LEAST_ANGULAR_ROW:g}, so rescale the data"
         )
+
+
+def _check_places(rows: Array, name: str, metric: Metric, greatest: float) -> None:
+    units, pole = ("degrees", 90.0) if metric.name == "great_circle" else ("radians", float(np.float32(np.pi / 2)))
+    order = f"{metric.name} takes (latitude, longitude) in {units}"
+    if rows.shape[-1] != 2:
+        raise ValueError(f"{name} has {rows.shape[-1]} columns, but {order}")
+    for column, what, limit in [(0, "latitude", pole), (1, "longitude", 8 * pole)]:
+        if greatest > limit:
+            values = rows.reshape(-1, 2)[:, column]
+            reached = engine_arrays.take_in(_config.kernels, values, None, False, None)[0]
+            if reached > limit:
+                row = int(np.abs(values.astype(np.float64)).argmax())
+                raise ValueError(f"{name} has a {what} of {values[row]} in row {row}, beyond {limit:.4g}: {order}")
+
+
+def wrapped(rows: Array, metric: Metric) -> Array:
+    """Finite rows, brought into a periodic metric's box. They are copied only if some lie outside."""
+    if metric.mapping != Mapping.PERIODIC or metric.parameters is None:
+        return rows
+    periods = metric.parameters
+    is_outside = (rows >= periods) | ((rows < 0) & (periods < np.inf))
+    if not is_outside.any():
+        return rows
+    inside: Array = np.mod(rows, periods, out=rows.astype(np.float64), where=is_outside)
+    inside[inside == periods] = 0  # what a tiny negative value rounds to
+    return inside
 
 
 def column_labels(data: Any) -> Labels:
@@ -112,6 +139,9 @@ def column_labels(data: Any) -> Labels:
 
 def check_labels(data: Any, name: str, expected: tuple[Any, ...], source: str) -> None:
     """Names must match in order. Other labels, such as default numbers, count only when shuffled."""
+    if isinstance(data, (list, tuple)) and data and hasattr(data[0], "iloc"):
+        for row in data:
+            check_labels(row, name, expected, source)
     labels = column_labels(data)
     if labels is None or labels == expected:
         return

@@ -7,8 +7,10 @@ from nearwise import _config
 from nearwise._arguments import as_n_jobs
 from nearwise._arrays import Array
 from nearwise._core import engine_arrays
+from nearwise._fitting import fit_metric
 from nearwise._metrics import Metric, resolve_metric
-from nearwise._rows import as_rows, check_labels, check_values, column_labels
+from nearwise._products import Care
+from nearwise._rows import as_rows, check_labels, check_values, column_labels, wrapped
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _LEAST_PRODUCT = {_SINGLE: 1e-37, _DOUBLE: 1e-307}
@@ -22,6 +24,9 @@ def pairwise_distances(
     n_jobs: int | None = None,
     *,
     p: float = 2,
+    V: ArrayLike | None = None,
+    VI: ArrayLike | None = None,
+    boxsize: ArrayLike | None = None,
 ) -> Array:
     """The distance from each row of ``X`` to each row of ``Y``.
 
@@ -34,13 +39,13 @@ def pairwise_distances(
     Y : array-like of shape (n, d), optional
         ``X`` by default.
     metric : str, default "euclidean"
-        Any metric of `BruteForce`.
+        Any metric of `Index`.
     out : ndarray of shape (m, n), optional
         Where to write the result. It must have the result's dtype.
     n_jobs : int, optional
         The number of threads, as in joblib. All usable cores by default.
-    p : float, default 2
-        The power of the Minkowski metric.
+    p, V, VI, boxsize
+        As for `Index`. ``V`` and ``VI`` are by default estimated from ``X`` and ``Y`` together.
 
     Returns
     -------
@@ -66,12 +71,15 @@ def pairwise_distances(
 
     x_magnitude = check_values(X, x, "X", resolved, n_jobs)
     y_magnitude = x_magnitude if Y is None else check_values(Y, y, "Y", resolved, n_jobs)
+    fitted = fit_metric(resolved, (x,) if Y is None else (x, y), V, VI, boxsize, n_jobs)
+    if fitted is not resolved:
+        check_values(x, x, "X", fitted, n_jobs)
+        check_values(y, y, "Y", fitted, n_jobs)
+        x, y = wrapped(x, fitted), wrapped(y, fitted)
     _refuse_underflow(resolved, x_magnitude, y_magnitude, dtype)
     if out is None:
         out = np.empty((len(x), len(y)), dtype)
-    if out.size and not engine_arrays.fill_pairwise(
-        _config.kernels, x, y, out, resolved.kind, resolved.p, False, n_jobs
-    ):
+    if out.size and not engine_arrays.fill_pairwise(_config.kernels, x, y, out, fitted, Care.USUAL, n_jobs):
         raise ValueError(
             f"X and Y reach a magnitude of {max(x_magnitude, y_magnitude):g}, at which {resolved.name} distances "
             f"overflow {dtype}: pass float64, or rescale the data"

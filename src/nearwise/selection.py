@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearwise import _config
-from nearwise._arguments import as_integer, as_k, as_n_jobs
+from nearwise._arguments import as_bool, as_integer, as_k, as_n_jobs
 from nearwise._arrays import SAFE_INTEGERS, Array, as_real_array, refuse_rounded_integers
 from nearwise._core import engine_scan, engine_search
 
@@ -39,11 +39,8 @@ def topk(
     (array([1, 1, 4]), array([1, 3, 2]))
     """
     array, axis, n_jobs = as_real_array(a, "a"), as_integer(axis, "axis"), as_n_jobs(n_jobs)
-    if (
-        not isinstance(a, np.ndarray)
-        and array.dtype.kind == "f"
-        and not float(abs(array).max(initial=0)) < SAFE_INTEGERS
-    ):
+    largest, was_converted = as_bool(largest, "largest"), not isinstance(a, np.ndarray) and array.dtype.kind == "f"
+    if was_converted and not float(abs(array).max(initial=0)) < SAFE_INTEGERS:
         refuse_rounded_integers(a, array, "a")
     if not -array.ndim <= axis < array.ndim:
         raise ValueError(f"axis={axis} is out of range: a has {array.ndim} dimensions")

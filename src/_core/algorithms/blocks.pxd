@@ -10,7 +10,7 @@ from algorithms.panels cimport (
 from kernels.shortlist cimport Shortlist, append
 from kernels.sweep cimport Hits, Panels, Probe, sweep
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES
-from kernels.types cimport Scan
+from kernels.types cimport Scan, hides_rows, is_visible
 from kernels.worker cimport Arena, divide_up, take
 from platform.simd cimport *
 
@@ -58,7 +58,7 @@ cdef inline bint repays_packing(Py_ssize_t queries, bint coded) noexcept nogil:
 
 
 cdef inline bint is_shown(const Party* party, Py_ssize_t row) noexcept nogil:
-    return row < party.scan.searcher.rows.rows and (party.allowed == NULL or party.allowed[row])
+    return row < party.scan.searcher.rows.rows and is_visible(&party.visibility, row)
 
 
 cdef inline void load_block(Block* block, const Party* party, Py_ssize_t position, Py_ssize_t stop) noexcept nogil:
@@ -68,12 +68,12 @@ cdef inline void load_block(Block* block, const Party* party, Py_ssize_t positio
     cdef Py_ssize_t first_row = first_row_at(block.dealt, position)
     block.panels.count = min(block.most_panels, (min(stop, stored) if position < stored else stop) - position)
     block.panels.start = <f32v*>(scan.panels + position * size if position < stored else block.packed)
-    block.panels.veils = NULL if party.allowed == NULL else <f32v*>block.veils
+    block.panels.veils = <f32v*>block.veils if hides_rows(&party.visibility) else NULL
     for p in range(block.panels.count):
         block.first_rows[p] = <int32_t>first_row
         if position >= stored:
             pack_panel(scan, block.coded, first_row, &block.packer, block.packed + p * size)
-        if party.allowed != NULL:
+        if block.panels.veils != NULL:
             for lane in range(PANEL_ROWS):
                 block.veils[p * PANEL_ROWS + lane] = INFINITY * <float>(
                     1 - 2 * is_shown(party, first_row + lane * block.dealt.panel_count)

@@ -1,7 +1,7 @@
 """Why the screen is exact: turning a collector's limit into a cutoff that no wanted row exceeds.
 
 Distances here are in the frame (frame.pxd), and the *reach* R bounds the true distance of every
-row whose key is within the limit. Under cosine it bounds the chord between unit rows.
+row whose key is within the limit. Rows are as mapped by the metric (mapping.pxd).
 
 Codes. Write q and x for phi of the query and of a row (projection.pxd; phi is the identity without
 a basis), Q and X for their decoded codes, and a = q - Q, b = x - X. Encoding gives (codes.pxd)
@@ -29,8 +29,7 @@ most what it would be now, and may be compared with today's cutoff. The sweep's 
 score by under 2^-21 of the sizes of its terms. BASE is lowered by more than its part of that, and
 the weight of w is raised to cover the other two, since |Q.X| <= |Q| w / eta.
 
-Floats. An image differs from x' by at most 2^-24 of each value, and |x'| <= |q'| + R in any norm.
-So the images of the query and a wanted row are at most R + 2^-23 (|q'| + R) apart, and the tile
+Floats. The images of the query and a wanted row are at most ``between_images`` apart, and the tile
 then errs by under ``float_rounding``. Equal values have equal images, which is all that Hamming
 needs. A product errs by under ``float_rounding`` times |x'|, which BASE takes off beforehand.
 """
@@ -41,9 +40,11 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from algorithms.panels cimport float_rounding
 from kernels.codes cimport Code
+from kernels.frame cimport between_images
+from kernels.mapping cimport exact_rounding, reach_within
 from kernels.metric cimport (
-    CHEBYSHEV, COSINE, EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN,
-    Metric, root_of, two_to, value_of,
+    EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, PERIODIC, SQEUCLIDEAN, Metric,
+    MetricKind, two_to, value_of,
 )
 from kernels.sweep cimport Probe
 from kernels.types cimport Scan
@@ -52,38 +53,25 @@ from kernels.types cimport Scan
 # What a query's bounds depend on, apart from its limit.
 cdef struct Sight:
     double squared_norm  # |q'|^2
+    double blur
     Code code
     double product_scale  # inner product: R = (distance + product_shift) * product_scale
     double product_shift
 
 
-cdef inline double exact_rounding(Py_ssize_t columns) noexcept nogil:
-    """More than the relative error of any float64 sum over the columns."""
-    return (columns + 16) * two_to(-52)
-
-
 cdef inline double reach_of(const Scan* scan, const Sight* sight, int64_t limit) noexcept nogil:
     cdef const Metric* metric = &scan.searcher.metric
-    cdef double rounding = exact_rounding(metric.columns), distance
-    if limit == INT64_MAX:
-        return INFINITY
-    if metric.kind == HAMMING:
-        return value_of(limit)
     if metric.kind == INNER_PRODUCT:
-        return (value_of(limit) + sight.product_shift) * sight.product_scale
-    if metric.kind == COSINE:
-        # The chord is sqrt(2 * distance). Scaling the two rows to length 1 moves it, which is at
-        # most 2, by up to 2 * rounding. A zero row stays zero: nearer than its distance of 1 says.
-        distance = sqrt(2 * value_of(limit) + 16 * rounding)
-    elif metric.kind in (MANHATTAN, CHEBYSHEV):
-        distance = value_of(limit)
-    else:
-        distance = root_of(metric, limit) + two_to(-1073)
-    return distance * scan.frame.scale * (1 + rounding)
+        return INFINITY if limit == INT64_MAX else (value_of(limit) + sight.product_shift) * sight.product_scale
+    if metric.kind == HAMMING:
+        return reach_within(metric, limit, 0)
+    return reach_within(metric, limit, sight.blur) * scan.frame.scale * (
+        metric.stretch if metric.mapping == PERIODIC else 1
+    )
 
 
 cdef inline float cutoff_above(double bound) noexcept nogil:
-    """Round upwards, by enough for whatever underflowed. Hidden rows, at +inf, stay above it."""
+    """Round upwards, by enough for whatever underflowed. Hidden rows, at +inf, stay above it. NaN prunes nothing."""
     bound += fabs(bound) * two_to(-22) + two_to(-100)
     return <float>max(bound, -FLT_MAX) if bound < FLT_MAX else FLT_MAX
 
@@ -91,7 +79,7 @@ cdef inline float cutoff_above(double bound) noexcept nogil:
 cdef inline void aim_codes(const Scan* scan, const Sight* sight, double reach, Probe* probe) noexcept nogil:
     cdef const Code* code = &sight.code
     cdef double norm = sqrt(sight.squared_norm), weight = min(norm, reach)
-    cdef double bound = reach * reach - sight.squared_norm * (1 - exact_rounding(scan.searcher.rows.columns))
+    cdef double bound = reach * reach - sight.squared_norm * (1 - exact_rounding(scan.searcher.metric.image_columns))
     if scan.searcher.metric.kind == INNER_PRODUCT:
         weight, bound = norm + code.error / scan.error_ratio, 2 * reach
     elif reach > 1:  # more than a typical |X|
@@ -108,14 +96,15 @@ cdef inline void aim_codes(const Scan* scan, const Sight* sight, double reach, P
 cdef inline void aim_floats(const Scan* scan, const Sight* sight, double reach, Probe* probe) noexcept nogil:
     cdef const Metric* metric = &scan.searcher.metric
     cdef double norm = sqrt(sight.squared_norm), bound
-    if metric.kind in (HAMMING, INNER_PRODUCT):
+    cdef MetricKind kind = metric.image_kind
+    if kind in (HAMMING, INNER_PRODUCT):
         probe.cutoff = cutoff_above(reach)
         return
-    if metric.kind == MANHATTAN or metric.p < 2:
+    if kind == MANHATTAN or (kind == MINKOWSKI and metric.p < 2):
         norm *= sqrt(metric.columns)
-    bound = reach + (norm + reach) * two_to(-22) + two_to(-100)
-    if metric.kind in (EUCLIDEAN, SQEUCLIDEAN, COSINE):
+    bound = between_images(reach, norm)
+    if kind in (EUCLIDEAN, SQEUCLIDEAN):
         bound *= bound
-    elif metric.kind == MINKOWSKI and metric.p <= GREATEST_PLAIN_POWER:
+    elif kind == MINKOWSKI and metric.p <= GREATEST_PLAIN_POWER:
         bound = 1.002 * pow(1.002 * bound, metric.p)  # see rough_power
-    probe.cutoff = cutoff_above(bound * (1 + float_rounding(metric.columns)))
+    probe.cutoff = cutoff_above(bound * (1 + float_rounding(metric.image_columns)))

@@ -1,7 +1,7 @@
 """One query's search through a scan: its bounds, and the rows that await their exact distance."""
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
 from algorithms.bounds cimport Sight, aim_codes, aim_floats, reach_of
 from algorithms.panels cimport RECORD_HEADER_BYTES, code_width, record_bytes
@@ -12,7 +12,7 @@ from kernels.metric cimport HAMMING, key_of, value_of
 from kernels.reading cimport prefetch_span
 from kernels.shortlist cimport Shortlist, bound_of_best, drop_above, sift
 from kernels.sweep cimport Probe, passes_alone
-from kernels.types cimport Scan
+from kernels.types cimport Scan, Visibility
 from kernels.worker cimport Worker
 from platform.simd cimport f32v
 
@@ -48,7 +48,7 @@ cdef struct Hunt:
 cdef struct Party:
     const Scan* scan
     const Scan* plain  # the same without a basis
-    const uint8_t* allowed
+    Visibility visibility
     Worker* worker
     Py_ssize_t shortlist_capacity
     int32_t* taken  # scratch for a shortlist's rows...

@@ -10,12 +10,12 @@ from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
-from kernels.exact cimport Point, pair_key, point_scratch_bytes
-from kernels.frame cimport read_with_factor
+from kernels.exact cimport Point, key_of_row, point_scratch_bytes
+from kernels.mapping cimport unit_factor
 from kernels.matrix cimport FLOAT32, FLOAT64, Matrix, address, has_dense_rows
 from kernels.metric cimport (
-    CHEBYSHEV, COSINE, EUCLIDEAN, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN, Metric, MetricKind,
-    distance_of, two_to,
+    CHEBYSHEV, COSINE, EUCLIDEAN, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN, TO_UNIT_LENGTH, UNMAPPED,
+    Metric, MetricKind, distance_of, two_to,
 )
 from kernels.precise cimport precise_cosine_distance, precise_product
 from kernels.reading cimport prefetch_row, read_row
@@ -24,7 +24,7 @@ from kernels.terms cimport Gaps, LargestGap, Mismatches, Products, Squares
 from kernels.tile cimport (
     TILE_QUERIES, TILE_VECTORS, AllQueries, Height, OneQuery, float_tile, roundings_in_tile, write_panel,
 )
-from kernels.types cimport PairwiseBlock
+from kernels.types cimport EXACT, ROUGH, PairwiseBlock
 from kernels.vectors cimport *
 from kernels.worker cimport Arena, Worker, divide_up, padded, take, take_zeroed
 from platform.simd cimport *
@@ -67,10 +67,10 @@ cdef inline void write_careful_entry(PairwiseBlock* block, Workspace* space, Py_
     read_row(&block.y, j, space.y_values)
     if metric.kind == COSINE:
         distance = precise_cosine_distance(space.x_values, space.y_values, metric.columns)
-    elif metric.kind == INNER_PRODUCT:
+    elif metric.kind == INNER_PRODUCT and block.care != EXACT:
         distance = 0 - precise_product(space.x_values, space.y_values, metric.columns).high
     else:
-        distance = distance_of(metric, pair_key(metric, &point, space.y_values))
+        distance = distance_of(metric, key_of_row(metric, &point, space.y_values))
     write_entry(block, i, j, distance)
 
 
@@ -79,7 +79,7 @@ cdef inline double least_trusted_sum(const vector* like, const PairwiseBlock* bl
         return two_to(-100 if vector is f32v else -1000)
     if block.metric.kind == COSINE:  # unit rows round by u, so a chord c squared errs by 4 u / c
         return two_to(-14 if vector is f32v else -24)
-    if block.metric.kind == INNER_PRODUCT and not block.rough:  # per unit of |x| |y|, which no sum of terms exceeds
+    if block.metric.kind == INNER_PRODUCT and block.care != ROUGH:  # per unit of |x| |y|, which no sum of terms exceeds
         return roundings_in_tile(block.x.columns) * two_to(-53) / (1e-5 if block.out.dtype == FLOAT32 else 1e-11)
     return 0
 
@@ -101,13 +101,14 @@ cdef inline void read_operand(
             prefetch_row(matrix, first + count + i)
         operand.floors[i] = 1 if is_y else least_trusted_sum(like, block)
         if block.metric.kind == INNER_PRODUCT or not in_place:
-            factor = read_with_factor(block.metric, matrix, first + i, values)
+            read_row(matrix, first + i, values)
         if block.metric.kind == INNER_PRODUCT:
             operand.floors[i] *= sqrt(sum_of_squares(values, matrix.columns))
         if in_place:
             operand.rows[i] = address(matrix, first + i, 0)
             continue
         if block.metric.kind == COSINE:
+            factor = unit_factor(sum_of_squares(values, matrix.columns))
             # A zero row becomes a unit row on an axis of its own side, at right angles to all others.
             values[matrix.columns + is_y] = factor == 1 and sum_of_squares(values, matrix.columns) == 0
         operand.rows[i] = copy = operand.copies + i * width * sizeof(double)
@@ -247,16 +248,17 @@ cdef inline void fill_block(PairwiseBlock* block, Worker* worker) noexcept nogil
         <double*>take(&worker.scratch, point_scratch_bytes(metric.columns)),
         -1,
     )
+    cdef bint has_tile = metric.kind != MINKOWSKI and metric.mapping in (UNMAPPED, TO_UNIT_LENGTH)
     cdef Py_ssize_t i, j
     if worker.scratch.exhausted:
         return
-    if metric.kind == MINKOWSKI or metric.columns > WIDEST_TILED_ROW:
+    if block.care == EXACT or not has_tile or metric.columns > WIDEST_TILED_ROW:
         for i in range(block.x.rows):
             for j in range(block.y.rows):
                 if j % 16 == 0 and worker.should_stop(worker):
                     return
                 write_careful_entry(block, &space, i, j)
-    elif block.out.dtype == FLOAT32 and (metric.kind != INNER_PRODUCT or block.rough):
+    elif block.out.dtype == FLOAT32 and (metric.kind != INNER_PRODUCT or block.care == ROUGH):
         fill_by_tiles(<f32v*>NULL, block, &space, worker)
     else:
         fill_by_tiles(<f64v*>NULL, block, &space, worker)

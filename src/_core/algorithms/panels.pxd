@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from kernels.codes cimport Code, allow_for_drift, append_run_starts, code_words, encode
-from kernels.frame cimport is_clamped, read_with_factor, write_image
+from kernels.frame cimport is_clamped, mapping_bytes, read_mapped, write_image
 from kernels.matrix cimport Matrix
 from kernels.metric cimport INNER_PRODUCT, two_to
 from kernels.projection cimport append_remainder, project, projected_width
@@ -66,11 +66,11 @@ cdef inline Py_ssize_t first_row_at(Deal deal, Py_ssize_t position) noexcept nog
 
 
 cdef inline Py_ssize_t code_width(const Scan* scan) noexcept nogil:
-    return scan.components + 1 if scan.components else scan.searcher.rows.columns
+    return scan.components + 1 if scan.components else scan.searcher.metric.image_columns
 
 
 cdef inline Py_ssize_t words_per_row(const Scan* scan, bint coded) noexcept nogil:
-    return code_words(code_width(scan)) if coded else scan.searcher.rows.columns
+    return code_words(code_width(scan)) if coded else scan.searcher.metric.image_columns
 
 
 cdef inline Py_ssize_t floats_per_panel(const Scan* scan, bint coded) noexcept nogil:
@@ -94,8 +94,8 @@ cdef inline Scan without_basis(const Scan* scan) noexcept nogil:
 
 
 cdef inline void open_packer(Packer* packer, const Scan* scan, Arena* arena) noexcept nogil:
-    cdef Py_ssize_t width = padded(scan.searcher.rows.columns)
-    packer.values = <double*>take_zeroed(arena, width * sizeof(double))
+    cdef Py_ssize_t width = padded(scan.searcher.metric.image_columns)
+    packer.values = <double*>take_zeroed(arena, mapping_bytes(&scan.searcher.metric))
     packer.images = <float*>take(arena, PANEL_ROWS * width * sizeof(float))
     packer.records = <char*>take(arena, PANEL_ROWS * record_bytes(scan))
     packer.blank_record = <float*>take_zeroed(arena, record_bytes(scan))
@@ -109,12 +109,15 @@ cdef inline void open_packer(Packer* packer, const Scan* scan, Arena* arena) noe
 
 cdef inline void project_images(const Scan* scan, Packer* packer, Py_ssize_t count) noexcept nogil:
     if scan.components:
-        project(scan.basis_panels, scan.components, packer.images, count, scan.searcher.rows.columns, packer.projected)
+        project(
+            scan.basis_panels, scan.components, packer.images, count, scan.searcher.metric.image_columns,
+            packer.projected,
+        )
 
 
 cdef inline Code encode_image(const Scan* scan, Packer* packer, Py_ssize_t i, bint is_query, void* out) noexcept nogil:
     """After ``project_images``, code phi(x') for image ``i``."""
-    cdef Py_ssize_t columns = scan.searcher.rows.columns
+    cdef Py_ssize_t columns = scan.searcher.metric.image_columns
     cdef double norm = sqrt(packer.squared_norms[i]), drift = norm * two_to(-23) + two_to(-140)
     cdef float* values = packer.images + i * padded(columns)
     cdef Code code
@@ -147,19 +150,19 @@ cdef inline Py_ssize_t write_images(const Scan* scan, Py_ssize_t first_row, Pack
     """Of one panel's rows; returns their number."""
     cdef const Matrix* matrix = &scan.searcher.rows
     cdef Py_ssize_t lane, step = panel_count(matrix.rows), count = rows_in_panel(matrix.rows, first_row)
-    cdef double factor
+    cdef Py_ssize_t columns = scan.searcher.metric.image_columns
     for lane in range(count):
         if lane + ROWS_AHEAD < count:
             prefetch_row(matrix, first_row + (lane + ROWS_AHEAD) * step)
-        factor = read_with_factor(&scan.searcher.metric, matrix, first_row + lane * step, packer.values)
+        read_mapped(&scan.searcher.metric, matrix, first_row + lane * step, packer.values)
         packer.squared_norms[lane] = write_image(
-            &scan.frame, packer.values, factor, matrix.columns, packer.images + lane * padded(matrix.columns)
+            &scan.frame, packer.values, columns, packer.images + lane * padded(columns)
         )
     return count
 
 
 cdef inline void pack_floats(const Scan* scan, Py_ssize_t first_row, Packer* packer, float* panel) noexcept nogil:
-    cdef Py_ssize_t lane, columns = scan.searcher.rows.columns, count = write_images(scan, first_row, packer)
+    cdef Py_ssize_t lane, columns = scan.searcher.metric.image_columns, count = write_images(scan, first_row, packer)
     cdef const void* rows[PANEL_ROWS]
     for lane in range(PANEL_ROWS):
         rows[lane] = packer.images + (lane if lane < count else 0) * padded(columns)

@@ -4,11 +4,11 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from algorithms.bounds cimport exact_rounding
 from algorithms.hunt cimport BY_FLOATS, Hunt, Party, aim, takes_second_look
 from algorithms.panels cimport Packer, encode_image, project_images
-from kernels.frame cimport unit_factor, write_image
-from kernels.metric cimport INNER_PRODUCT, Metric
+from kernels.frame cimport write_image
+from kernels.mapping cimport blur_of, exact_rounding, mapped, unit_factor
+from kernels.metric cimport INNER_PRODUCT, Metric, two_to
 from kernels.sums cimport fold, sum_of_squares
 from kernels.terms cimport Products
 from kernels.types cimport Frame, Scan
@@ -16,26 +16,27 @@ from kernels.worker cimport ALIGNMENT, padded
 from platform.simd cimport ROW_CODE_OFFSET
 
 
-cdef inline void write_query_image(const Scan* scan, Hunt* hunt, const double* zeros, float* image) noexcept nogil:
+cdef inline void write_query_image(const Scan* scan, Hunt* hunt, double* buffer, float* image) noexcept nogil:
+    """The buffer is all zeros unless the metric maps."""
     cdef const Metric* metric = &scan.searcher.metric
-    cdef const double* centre = scan.frame.centre
+    cdef const double* values = hunt.point.values
     cdef Frame frame = scan.frame
-    cdef double factor = unit_factor(hunt.point.squared_norm)  # 1 unless the metric is angular
+    cdef double factor, norms
     if metric.kind == INNER_PRODUCT:
         # -q.x = -q.(x - centre) - q.centre. The formula rounds by under exact_rounding * |q| |x|: the
         # part due to the centre is allowed for here, and the row's own error dwarfs the rest.
-        frame = Frame(<double*>zeros, 1)
-        hunt.sight.product_scale = factor * scan.frame.scale
-        hunt.sight.product_shift = fold(<Products*>NULL, hunt.point.values, centre, metric.columns) + (
-            4 * exact_rounding(metric.columns) * sqrt(hunt.point.squared_norm * sum_of_squares(centre, metric.columns))
-        )
-        if hunt.method == BY_FLOATS:
-            factor = -factor
-    hunt.sight.squared_norm = write_image(&frame, hunt.point.values, factor, metric.columns, image)
+        factor = unit_factor(hunt.point.squared_norm)
+        norms = sqrt(hunt.point.squared_norm) * sqrt(sum_of_squares(frame.centre, metric.columns) + two_to(-1000))
+        hunt.sight.product_scale = factor * frame.scale
+        hunt.sight.product_shift = fold(<Products*>NULL, values, frame.centre, metric.columns)
+        hunt.sight.product_shift += 4 * exact_rounding(metric.columns) * norms + two_to(-1000)  # for underflow
+        frame = Frame(buffer, -factor if hunt.method == BY_FLOATS else factor)
+    hunt.sight.blur = blur_of(metric, values)
+    hunt.sight.squared_norm = write_image(&frame, mapped(metric, values, buffer), metric.image_columns, image)
 
 
 cdef inline void prepare_second_look(const Scan* plain, Hunt* hunt, Packer* packer, Py_ssize_t i) noexcept nogil:
-    cdef Py_ssize_t j, columns = plain.searcher.rows.columns
+    cdef Py_ssize_t j, columns = plain.searcher.metric.image_columns
     cdef signed char* codes = <signed char*>hunt.words + 2 * padded(columns)  # clear of the projected code
     cdef int32_t total = 0
     hunt.second_sight = hunt.sight
@@ -49,7 +50,7 @@ cdef inline void prepare_second_look(const Scan* plain, Hunt* hunt, Packer* pack
 cdef inline void prepare(const Party* party, Hunt** hunts, Py_ssize_t count, bint coded, Packer* packer) noexcept nogil:
     """Give up to a panel's worth of hunts their images or codes, and their first cutoffs."""
     cdef const Scan* scan = party.scan
-    cdef Py_ssize_t i, width = padded(scan.searcher.rows.columns)
+    cdef Py_ssize_t i, width = padded(scan.searcher.metric.image_columns)
     cdef Hunt* hunt
     for i in range(count):
         write_query_image(scan, hunts[i], packer.values, packer.images + i * width if coded else <float*>hunts[i].words)

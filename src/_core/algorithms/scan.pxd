@@ -14,12 +14,12 @@ from algorithms.screen cimport screen
 from kernels.collector cimport OFFER_SIZE
 from kernels.exact cimport Point, make_point, point_scratch_bytes
 from kernels.matrix cimport UINT8
-from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, Metric
+from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, UNMAPPED, Metric
 from kernels.reading cimport read_row
 from kernels.sums cimport fold
 from kernels.terms cimport Squares
 from kernels.tile cimport PANEL_ROWS
-from kernels.types cimport Batch, Scan, Searcher
+from kernels.types cimport Batch, Scan, Searcher, is_visible
 from kernels.worker cimport PADDING, Arena, Worker, padded, share_start, take
 from platform.simd cimport f32v
 
@@ -40,7 +40,7 @@ cdef inline void measure_all(const Party* party, Hunt** hunts, Py_ssize_t count,
         shown = 0
         for row in range(start, min(start + OFFER_SIZE, stop)):
             rows[shown] = <int32_t>row
-            shown += party.allowed == NULL or party.allowed[row] != 0
+            shown += is_visible(&batch.visibility, row)
         for i in range(count):
             check_rows(party, hunts[i], rows, shown)
             work += OFFER_SIZE * searcher.rows.columns
@@ -64,7 +64,7 @@ cdef inline Method first_method(const Scan* scan, const Batch* batch) noexcept n
 cdef inline bint is_far(const Scan* scan, const Point* point) noexcept nogil:
     """Too far for float32 to tell the rows' distances apart. Codes, which score by products, still can."""
     cdef const Metric* metric = &scan.searcher.metric
-    if metric.kind not in (EUCLIDEAN, SQEUCLIDEAN):
+    if metric.kind not in (EUCLIDEAN, SQEUCLIDEAN) or metric.mapping != UNMAPPED:
         return False
     return sqrt(fold(<Squares*>NULL, point.values, scan.frame.centre, metric.columns)) * scan.frame.scale > FAR
 
@@ -89,10 +89,10 @@ cdef inline Hunt* open_hunts(Party* party, const Batch* batch) noexcept nogil:
         if arena.exhausted:
             return NULL
         memset(values + padded(columns) - PADDING, 0, PADDING * sizeof(double))
-        read_row(batch.queries, batch.first + i, values)
+        read_row(batch.queries, batch.numbers[i], values)
         hunt = hunts + i
         hunt.point = make_point(&scan.searcher.metric, values, as_bytes, scratch)
-        hunt.words = take(arena, padded(columns) * sizeof(float))  # a code takes less
+        hunt.words = take(arena, padded(scan.searcher.metric.image_columns) * sizeof(float))  # a code takes less
         hunt.shortlist.scores = <float*>take(arena, listed * sizeof(float))
         hunt.shortlist.rows = <int32_t*>take(arena, listed * sizeof(int32_t))
         hunt.collector = batch.collectors + i
@@ -110,7 +110,7 @@ cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worke
         LEAST_SHORTLIST + SHORTLIST_PER_RANK * batch.collectors[0].k, (panels + 1) * PANEL_ROWS
     )
     cdef Scan plain = without_basis(scan)
-    cdef Party party = Party(scan, &plain, batch.allowed, worker, capacity, NULL, NULL)
+    cdef Party party = Party(scan, &plain, batch.visibility, worker, capacity, NULL, NULL)
     cdef Hunt** chosen = <Hunt**>take(&worker.scratch, batch.count * sizeof(Hunt*))
     cdef Hunt* hunts = open_hunts(&party, batch)
     cdef int method = BY_PROJECTED_CODES

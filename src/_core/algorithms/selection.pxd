@@ -148,7 +148,7 @@ cdef inline void search_selection(const Searcher* searcher, const Batch* batch, 
             if (segment.start - start) // size % 64 == 63 and worker.should_stop(worker):
                 return
             select_in_segment(
-                <const Selection*>searcher, batch.first + i, min(size, stop - segment.start), &segment, collector,
+                <const Selection*>searcher, batch.numbers[i], min(size, stop - segment.start), &segment, collector,
                 worker,
             )
             segment.start += size

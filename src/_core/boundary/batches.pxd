@@ -1,16 +1,17 @@
 """Cutting queries into batches, running them through any searcher, and handing on each one's answer."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, UINT16_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from boundary.buffers cimport data_of, view
 from boundary.tasks cimport Pool
-from kernels.collector cimport Collector, Goal, discard, fixed_capacity, restart
+from kernels.collector cimport NEAREST, WITHIN, Collector, Goal, Order, discard, fixed_capacity
 from kernels.matrix cimport Matrix
 from kernels.metric cimport greatest_key_within
-from kernels.types cimport Batch, Searcher
-from kernels.worker cimport Arena, Worker, divide_up, release, round_up, take, take_zeroed
+from kernels.ranking cimport Pairs
+from kernels.types cimport Batch, Searcher, Visibility
+from kernels.worker cimport Arena, Worker, divide_up, release, round_up, take
 from platform.atomic cimport shared_add
 
 
@@ -20,6 +21,7 @@ cdef enum:
     BYTES_PER_SEARCH = 10 << 10
     LEAST_QUERIES_PER_THREAD = 48  # with fewer, threads divide the rows instead
     LEAST_SHARE = 2048  # rows, plus sixteen for each neighbour
+    BRIEF_CYCLES = 20000
     BATCH_MULTIPLE = 6  # a tile's height
 
 # Which rows a query may not find, where the queries are the rows themselves.
@@ -36,54 +38,64 @@ cdef struct Search:
     LeftOut left_out
     const double* radii  # NULL for no limit
     bint radius_per_query
-    const uint8_t* allowed
-    # Takes the concluded collectors of some consecutive queries. `output` is its own to use.
-    void (*deliver)(Search*, Py_ssize_t first, Py_ssize_t count, Collector*, Worker*) noexcept nogil
+    Order order
+    Visibility visibility
+    # Takes a concluded batch, and its number in the plan. `output` is its own to use.
+    void (*deliver)(Search*, const Batch*, Py_ssize_t, Worker*) noexcept nogil
     void* output
     int64_t answered
     # The plan for the queries from `start` to `stop`.
     Py_ssize_t start
     Py_ssize_t stop
+    const int32_t* sequence  # in which to take them, counted from `start`; NULL for as they come
     Py_ssize_t batch_size
     Py_ssize_t shares
     Collector* by_share  # where rows are divided: all the queries' collectors, share after share
 
 
-cdef inline Search open_search(object searcher, object queries, Goal goal, object radii, object allowed) except *:
+cdef inline Search open_search(
+    object searcher, object queries, Goal goal, Py_ssize_t k, object radii, object allowed
+) except *:
     """With no queries, each of the searcher's rows is one, and leaves itself out."""
     cdef Search search
     memset(&search, 0, sizeof(search))
     search.searcher = <const Searcher*>PyCapsule_GetPointer(searcher.handle, "nearwise.Searcher")
     search.queries = search.searcher.rows if queries is None else view(queries)
     search.left_out = OWN_ROW if queries is None else NO_ROW
-    search.goal = goal
+    search.goal, search.k = goal, k
     search.radii = <const double*>data_of(radii)
     search.radius_per_query = radii is not None and len(radii) > 1
-    search.allowed = <const uint8_t*>data_of(allowed)
+    search.visibility.allowed = <const uint8_t*>data_of(allowed)
+    if goal == NEAREST and allowed is None and k < UINT16_MAX:
+        search.visibility.earlier_copies = search.searcher.earlier_copies
+        search.visibility.copies_wanted = k + (queries is None)
     return search
 
 
+cdef inline Py_ssize_t query_at(const Search* search, Py_ssize_t place) noexcept nogil:
+    return search.start + (place if search.sequence == NULL else search.sequence[place])
+
+
 cdef inline Collector* open_collectors(
-    const Search* search, Py_ssize_t first, Py_ssize_t count, Py_ssize_t copies, Arena* arena
+    const Search* search, Py_ssize_t first_place, Py_ssize_t count, Py_ssize_t copies, Arena* arena
 ) noexcept nogil:
     cdef Py_ssize_t i, query, capacity = fixed_capacity(search.goal, search.k)
-    cdef Collector* collectors = <Collector*>take_zeroed(arena, copies * count * sizeof(Collector))
+    cdef Collector* collectors = <Collector*>take(arena, copies * count * sizeof(Collector))
     cdef int64_t* pairs = <int64_t*>take(arena, copies * count * 2 * capacity * sizeof(int64_t))
-    cdef int64_t limit = INT64_MAX
-    cdef Collector* collector
+    cdef Collector model = Collector(
+        search.goal, search.order, Pairs(NULL, NULL, 0), capacity, search.k, 0, 0, INT64_MAX, INT64_MAX, 0, -1
+    )
     if arena.exhausted:
         return NULL
     for i in range(copies * count):
-        collector, query = collectors + i, first + (i if copies == 1 else i % count)
+        query = query_at(search, first_place + (i if copies == 1 else i % count))
         if search.radii != NULL and (i == 0 or search.radius_per_query):
-            limit = greatest_key_within(&search.searcher.metric, search.radii[query * search.radius_per_query])
-        collector.goal, collector.k, collector.capacity = search.goal, search.k, capacity
+            model.limit = greatest_key_within(&search.searcher.metric, search.radii[query * search.radius_per_query])
         if capacity:
-            collector.found.keys, collector.found.rows = pairs + 2 * i * capacity, pairs + (2 * i + 1) * capacity
-        collector.by_row = search.left_out == ROWS_UP_TO_OWN
-        collector.own_row = -1 if search.left_out == NO_ROW else query
-        collector.first_left_out = query if search.left_out == OWN_ROW else 0
-        restart(collector, limit)
+            model.found.keys, model.found.rows = pairs + 2 * i * capacity, pairs + (2 * i + 1) * capacity
+        if search.left_out != NO_ROW:
+            model.first_left_out, model.own_row = query if search.left_out == OWN_ROW else 0, query
+        collectors[i] = model
     return collectors
 
 
@@ -93,60 +105,73 @@ cdef inline void discard_all(Collector* collectors, Py_ssize_t count) noexcept n
         discard(collectors + i)
 
 
-cdef inline Batch batch_at(const Search* search, Py_ssize_t number, Py_ssize_t share) noexcept nogil:
-    cdef Py_ssize_t first = search.start + number * search.batch_size
-    cdef Batch batch = Batch(
-        &search.queries, first, min(search.batch_size, search.stop - first), NULL, search.allowed, share, search.shares
-    )
+cdef inline Batch batch_at(const Search* search, Py_ssize_t number, Py_ssize_t share, Arena* arena) noexcept nogil:
+    """It has no collectors if memory ran out."""
+    cdef Py_ssize_t i, first = number * search.batch_size
+    cdef Py_ssize_t count = min(search.batch_size, search.stop - search.start - first)
+    cdef int64_t* numbers = <int64_t*>take(arena, count * sizeof(int64_t))
+    cdef Batch batch = Batch(&search.queries, numbers, count, NULL, search.visibility, share, search.shares)
+    if numbers == NULL:
+        return batch
+    for i in range(count):
+        numbers[i] = query_at(search, first + i)
     if search.shares > 1:
-        batch.collectors = search.by_share + share * (search.stop - search.start) + first - search.start
+        batch.collectors = search.by_share + share * (search.stop - search.start) + first
+    else:
+        batch.collectors = open_collectors(search, first, count, 1, arena)
     return batch
 
 
-cdef inline void hand_on(Search* search, const Batch* batch, Worker* worker) noexcept nogil:
+cdef inline void hand_on(Search* search, const Batch* batch, Py_ssize_t number, Worker* worker) noexcept nogil:
     if not worker.should_stop(worker):
-        search.deliver(search, batch.first, batch.count, batch.collectors, worker)
+        search.deliver(search, batch, number, worker)
         shared_add(&search.answered, batch.count)
 
 
 cdef inline void answer_batch(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Search* search = <Search*>job
-    cdef Batch batch = batch_at(search, chunk, 0)
-    batch.collectors = open_collectors(search, batch.first, batch.count, 1, &worker.scratch)
+    cdef Batch batch = batch_at(search, chunk, 0, &worker.scratch)
     if batch.collectors != NULL:
         search.searcher.search(search.searcher, &batch, worker)
-        hand_on(search, &batch, worker)
-        discard_all(batch.collectors, batch.count)
+        hand_on(search, &batch, chunk, worker)
+        discard_all(batch.collectors, batch.count if search.goal == WITHIN else 0)
 
 
 cdef inline void search_share(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Search* search = <Search*>job
-    cdef Batch batch = batch_at(search, chunk // search.shares, chunk % search.shares)
-    search.searcher.search(search.searcher, &batch, worker)
+    cdef Batch batch = batch_at(search, chunk // search.shares, chunk % search.shares, &worker.scratch)
+    if batch.collectors != NULL:
+        search.searcher.search(search.searcher, &batch, worker)
 
 
 cdef inline void merge_shares(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Search* search = <Search*>job
-    cdef Batch batch = batch_at(search, chunk, 0)
+    cdef Batch batch = batch_at(search, chunk, 0, &worker.scratch)
     cdef Py_ssize_t i, share
     cdef Collector* other
+    if batch.collectors == NULL:
+        return
     for share in range(1, search.shares):
-        other = batch_at(search, chunk, share).collectors
+        other = batch.collectors + share * (search.stop - search.start)
         for i in range(batch.count):
             search.searcher.merge(batch.collectors + i, other + i, worker)
             discard(other + i)
-    hand_on(search, &batch, worker)
+    hand_on(search, &batch, chunk, worker)
+
+
+cdef inline double cycles_of(const Search* search, Py_ssize_t count) noexcept nogil:
+    return search.searcher.cycles_per_batch + count * (search.searcher.cycles_per_query + 50.0 * search.k)
 
 
 cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Pool* pool, object n_jobs) except -1:
     """Choose batches and shares for at least one query, and return the number of threads."""
     cdef const Searcher* searcher = search.searcher
     cdef Py_ssize_t batches, size, count = stop - start
-    cdef int threads = pool.threads_for(
-        n_jobs, searcher.cycles_per_batch + count * (searcher.cycles_per_query + 50.0 * search.k)
-    )
+    cdef int threads = pool.threads_for(n_jobs, cycles_of(search, count))
     cdef Py_ssize_t least_batch = min(searcher.best_batch, <Py_ssize_t>LEAST_QUERIES_PER_THREAD)
-    search.start, search.stop, search.shares = start, stop, 1
+    search.start, search.stop, search.shares, search.batch_size = start, stop, 1, 1
+    if count == 1 and threads == 1:
+        return 1
     if searcher.divides_rows and threads > 1:
         search.shares = min(threads, divide_up(threads * least_batch, count))
         search.shares = max(min(search.shares, searcher.candidates // (LEAST_SHARE + 16 * search.k)), 1)
@@ -166,8 +191,10 @@ cdef inline int execute(Search* search, const Pool* pool, int threads, object pr
     cdef Py_ssize_t count = search.stop - search.start
     cdef Arena arena = Arena(NULL, 0, False)
     if search.shares == 1:
+        if count == 1 and search.goal == NEAREST and cycles_of(search, 1) < BRIEF_CYCLES:
+            return pool.run_briefly(answer_batch, search)
         return pool.run(answer_batch, search, batch_count(search), threads, progress, &search.answered)
-    search.by_share = open_collectors(search, search.start, count, search.shares, &arena)
+    search.by_share = open_collectors(search, 0, count, search.shares, &arena)
     try:
         if search.by_share == NULL:
             raise MemoryError

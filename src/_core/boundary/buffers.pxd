@@ -1,9 +1,13 @@
 """Views of NumPy arrays, which must be aligned, in native byte order, and kept alive by the caller."""
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport uintptr_t
 from libc.string cimport strchr, strlen
 
 from kernels.matrix cimport FLOAT16, INT8, UINT8, Dtype, Matrix
+from kernels.metric cimport EUCLIDEAN, ONTO_SPHERE, PERIODIC, UNMAPPED, Mapping, Metric, MetricKind, make_metric
+from kernels.types cimport Frame
+from kernels.worker cimport ALIGNMENT, round_up
 
 
 cdef inline Dtype dtype_of(char code, Py_ssize_t itemsize) noexcept:
@@ -13,11 +17,9 @@ cdef inline Dtype dtype_of(char code, Py_ssize_t itemsize) noexcept:
     return <Dtype>((INT8 if strchr(b"bhilq", code) else UINT8) + 2 * doublings)
 
 
-cdef inline Matrix view(object array) except *:
+cdef inline Matrix matrix_in(const Py_buffer* buffer) noexcept:
     """A one-dimensional array becomes one row."""
-    cdef Py_buffer buffer
     cdef Matrix matrix
-    PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
     matrix.data = <char*>buffer.buf
     matrix.itemsize = buffer.itemsize
     matrix.dtype = dtype_of(buffer.format[strlen(buffer.format) - 1], buffer.itemsize)
@@ -25,10 +27,44 @@ cdef inline Matrix view(object array) except *:
     matrix.row_stride = buffer.strides[0]
     matrix.columns = buffer.shape[buffer.ndim - 1]
     matrix.column_stride = buffer.strides[buffer.ndim - 1] if matrix.columns > 1 else buffer.itemsize
+    return matrix
+
+
+cdef inline Matrix view(object array) except *:
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
+    cdef Matrix matrix = matrix_in(&buffer)
     PyBuffer_Release(&buffer)
     return matrix
 
 
 cdef inline void* data_of(object array) except? NULL:
     """The start of a dense array, or NULL for None."""
-    return NULL if array is None else view(array).data
+    cdef Py_buffer buffer
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &buffer, PyBUF_SIMPLE)
+    PyBuffer_Release(&buffer)
+    return buffer.buf
+
+
+cdef inline Metric metric_of(object source, Py_ssize_t columns) except *:
+    """From a nearwise._metrics.Metric, whose arrays it points into."""
+    cdef Metric metric = make_metric(<MetricKind><int>source.kind, source.p, columns)
+    metric.mapping = <Mapping><int>source.mapping
+    if metric.mapping != UNMAPPED:
+        metric.parameters, metric.gains = <double*>data_of(source.parameters), <double*>data_of(source.gains)
+        metric.amplification, metric.image_kind = source.amplification, EUCLIDEAN
+        metric.image_columns += 1 if metric.mapping == ONTO_SPHERE else columns if metric.mapping == PERIODIC else 0
+    return metric
+
+
+cdef inline Frame frame_of(object frame) except *:
+    """From a centre and a scale. None gives one without a centre."""
+    return Frame(NULL, 1) if frame is None else Frame(<double*>data_of(frame[0]), frame[1])
+
+
+cdef inline void* allocate(list owner, Py_ssize_t size, object make) except NULL:
+    """Aligned bytes from ``np.empty`` or ``np.zeros``, which ask for huge pages. The list keeps them."""
+    owner.append(make(size + 2 * ALIGNMENT, "u1"))
+    return <void*>round_up(<uintptr_t>data_of(owner[len(owner) - 1]), ALIGNMENT)

@@ -1,7 +1,7 @@
 """Everything that is built once for each instruction set."""
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdlib cimport malloc
+from libc.stdlib cimport calloc
 
 from algorithms.copies cimport count_earlier_copies
 from algorithms.intake cimport take_in
@@ -9,14 +9,18 @@ from algorithms.pairwise cimport fill_block
 from algorithms.panels cimport find_error_ratio, floats_per_panel, record_bytes, store_panels
 from algorithms.scan cimport search_scan
 from algorithms.selection cimport search_selection
+from algorithms.tree_bounds cimport fill_leaves, fill_radii, fill_upper_levels, reach_from_centres
+from algorithms.tree_search cimport locate_in_tree, search_tree
+from algorithms.tree_split cimport sketch_rows, split_slots
 from boundary.table cimport Kernels
+from kernels.answers cimport write_distances, write_nearest
 from kernels.collector cimport merge
-from kernels.frame cimport find_frame
+from kernels.frame cimport find_frame, write_images_of
 from kernels.tile cimport PANEL_ROWS
 
 
 cdef inline object export_kernels():
-    cdef Kernels* table = <Kernels*>malloc(sizeof(Kernels))  # lives as long as the process
+    cdef Kernels* table = <Kernels*>calloc(1, sizeof(Kernels))  # lives as long as the process
     if table == NULL:
         raise MemoryError
     table.panel_rows = PANEL_ROWS
@@ -29,6 +33,17 @@ cdef inline object export_kernels():
     table.store_panels = store_panels
     table.search_scan = search_scan
     table.search_selection = search_selection
-    table.merge = merge
+    table.write_images_of = write_images_of
+    table.sketch_rows = sketch_rows
+    table.split_slots = split_slots
+    table.fill_leaves = fill_leaves
+    table.fill_upper_levels = fill_upper_levels
+    table.reach_from_centres = reach_from_centres
+    table.fill_radii = fill_radii
+    table.search_tree = search_tree
+    table.locate_in_tree = locate_in_tree
+    table.blank_searcher.merge = merge
+    table.blank_searcher.write_nearest = write_nearest
+    table.blank_searcher.write_distances = write_distances
     table.fill_block = fill_block
     return PyCapsule_New(table, "nearwise.Kernels", NULL)

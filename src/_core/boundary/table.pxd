@@ -1,17 +1,17 @@
 """The table through which the engine calls one instruction set's build of the algorithms."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport uint16_t
+from libc.stdint cimport uint16_t, uint32_t
 
-from kernels.collector cimport Collector
 from kernels.matrix cimport Matrix
 from kernels.metric cimport Metric
-from kernels.types cimport Batch, Frame, Magnitudes, PairwiseBlock, Scan, Searcher
+from kernels.types cimport Batch, Frame, Magnitudes, PairwiseBlock, Sapling, Scan, Searcher, Tree
 from kernels.worker cimport Worker
 
 
 cdef struct Kernels:
     Py_ssize_t panel_rows
+    Searcher blank_searcher  # zeros, but for the functions that all searchers share
     Magnitudes (*take_in)(const Matrix*, const Matrix*) noexcept nogil
     void (*count_earlier_copies)(const Matrix*, uint16_t*, Worker*) noexcept nogil
     void (*find_frame)(const Metric*, const Matrix*, Frame*, Worker*) noexcept nogil
@@ -21,7 +21,15 @@ cdef struct Kernels:
     void (*store_panels)(const Scan*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*search_scan)(const Searcher*, const Batch*, Worker*) noexcept nogil
     void (*search_selection)(const Searcher*, const Batch*, Worker*) noexcept nogil
-    void (*merge)(Collector*, const Collector*, Worker*) noexcept nogil
+    void (*write_images_of)(const Metric*, const Frame*, const Matrix*, const Matrix*, Worker*) noexcept nogil
+    void (*sketch_rows)(const Sapling*, Py_ssize_t, Py_ssize_t) noexcept nogil
+    void (*split_slots)(const Sapling*, Py_ssize_t, Py_ssize_t, int, Worker*) noexcept nogil
+    bint (*fill_leaves)(const Sapling*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*fill_upper_levels)(const Tree*) noexcept nogil
+    void (*reach_from_centres)(const Sapling*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*fill_radii)(const Sapling*) noexcept nogil
+    void (*search_tree)(const Searcher*, const Batch*, Worker*) noexcept nogil
+    void (*locate_in_tree)(const Searcher*, const Matrix*, uint32_t*, Worker*) noexcept nogil
     void (*fill_block)(PairwiseBlock*, Worker*) noexcept nogil
 
 

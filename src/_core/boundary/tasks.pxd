@@ -13,6 +13,8 @@ cdef struct Pool:
     int (*threads_for)(object n_jobs, double cycles) except -1
     # Do each chunk once, without the GIL. `progress`, unless None, is called now and then with `*done`.
     int (*run)(ChunkFunction, void* job, Py_ssize_t chunks, int threads, object progress, const int64_t* done) except -1
+    # Do chunk 0 at once, keeping the GIL, where letting it go would take as long as the work.
+    int (*run_briefly)(ChunkFunction, void* job) except -1
 
 
 cdef inline const Pool* import_pool() except NULL:

@@ -2,11 +2,13 @@
 
 from libc.math cimport fabs, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
+from kernels.mapping cimport haversine, map_gaps
 from kernels.matrix cimport FLOAT16, FLOAT32, FLOAT64, UINT8, Matrix, has_dense_rows
 from kernels.metric cimport (
-    CHEBYSHEV, COSINE, EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN,
-    Metric, key_of, key_of_root,
+    ARC, CHEBYSHEV, COSINE, EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN,
+    TO_UNIT_LENGTH, UNMAPPED, Metric, key_of, key_of_root,
 )
 from kernels.reading cimport fast_element, half, prefetch_row, prefetch_span, read_fast, read_row, write_bytes
 from kernels.sums cimport VECTOR_BYTES, WIDEST_BYTE_ROW, byte_squares, fold, sum_of_powers, sum_of_squares
@@ -137,33 +139,47 @@ cdef inline int64_t pair_key(const Metric* metric, const Point* point, const dou
     return key
 
 
+cdef inline int64_t key_of_row(const Metric* metric, const Point* point, double* row) noexcept nogil:
+    """Under any metric. May overwrite the row."""
+    cdef double* gaps = point.scratch + 2 * (metric.columns + F64_LANES)
+    cdef Point origin = Point(row, NULL, 0, point.scratch)
+    if metric.kind == ARC:
+        return key_of(haversine(metric, point.values, row))
+    if metric.mapping in (UNMAPPED, TO_UNIT_LENGTH):
+        return pair_key(metric, point, row)
+    map_gaps(metric, point.values, row, gaps)
+    memset(row, 0, metric.columns * sizeof(double))
+    return pair_key(metric, &origin, gaps)
+
+
 cdef inline void measure(
     const Metric* metric, const Point* point, const Matrix* matrix, const int32_t* rows, Py_ssize_t count, int64_t* keys
 ) noexcept nogil:
     """The keys of from 1 to MOST_MEASURED rows."""
     cdef Listed listed = Listed(matrix.data, matrix.row_stride, matrix.columns, rows, count, 0)
+    cdef bint is_in_place = has_dense_rows(matrix, matrix.dtype) and metric.mapping in (UNMAPPED, TO_UNIT_LENGTH)
     cdef double* widened = point.scratch + metric.columns + F64_LANES
     cdef Py_ssize_t i
     if rows[count - 1] - rows[0] != count - 1 and matrix.rows * matrix.columns * matrix.itemsize > CACHED_BYTES:
         listed.prefetched = count
         for i in range(min(count, <Py_ssize_t>PREFETCH_DISTANCE)):
             prefetch_row(matrix, rows[i])
-    if has_dense_rows(matrix, FLOAT32):
+    if is_in_place and matrix.dtype == FLOAT32:
         measure_listed(<float*>NULL, metric, point, listed, keys)
-    elif has_dense_rows(matrix, FLOAT64):
+    elif is_in_place and matrix.dtype == FLOAT64:
         measure_listed(<double*>NULL, metric, point, listed, keys)
-    elif has_dense_rows(matrix, FLOAT16):
+    elif is_in_place and matrix.dtype == FLOAT16:
         measure_listed(<half*>NULL, metric, point, listed, keys)
-    elif has_dense_rows(matrix, UINT8):
+    elif is_in_place and matrix.dtype == UINT8:
         measure_listed(<uint8_t*>NULL, metric, point, listed, keys)
     else:
         for i in range(count):
             read_row(matrix, rows[i], widened)
-            keys[i] = pair_key(metric, point, widened)
+            keys[i] = key_of_row(metric, point, widened)
 
 
 cdef inline size_t point_scratch_bytes(Py_ssize_t columns) noexcept nogil:
-    return 2 * (columns + F64_LANES) * sizeof(double)
+    return 3 * (columns + F64_LANES) * sizeof(double)
 
 
 cdef inline Point make_point(
@@ -173,7 +189,7 @@ cdef inline Point make_point(
     cdef Point point = Point(values, NULL, 0, scratch)
     if metric.kind in (COSINE, INNER_PRODUCT):
         point.squared_norm = sum_of_squares(values, metric.columns)
-    elif metric.kind in (EUCLIDEAN, SQEUCLIDEAN) and byte_buffer != NULL:
+    elif metric.kind in (EUCLIDEAN, SQEUCLIDEAN) and metric.mapping == UNMAPPED and byte_buffer != NULL:
         if VECTOR_BYTES <= metric.columns <= WIDEST_BYTE_ROW and write_bytes(values, metric.columns, byte_buffer):
             point.bytes = byte_buffer
     return point

@@ -54,3 +54,7 @@ cdef inline void copy_item(char* to, const char* source, Py_ssize_t itemsize) no
         memcpy(to, source, 2)
     else:
         to[0] = source[0]
+
+
+cdef inline Matrix transposed(const Matrix* m) noexcept nogil:
+    return Matrix(m.data, m.columns, m.rows, m.column_stride, m.row_stride, m.itemsize, m.dtype)

@@ -9,12 +9,12 @@ scaling, and its key is the bits of that root, shifted to continue the keys of o
 So the distance never falls as the key rises, over the whole range of float64.
 """
 
-from libc.math cimport INFINITY, ldexp, pow, sqrt
+from libc.math cimport INFINITY, asin, ldexp, pow, sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 
 
-# In the order of nearwise._metrics.KINDS.
+# These two are in the order of their twins in nearwise._metrics.
 cdef enum MetricKind:
     EUCLIDEAN
     SQEUCLIDEAN
@@ -24,6 +24,16 @@ cdef enum MetricKind:
     COSINE
     INNER_PRODUCT
     HAMMING
+    ARC  # the haversine of the angle between two places
+
+# What happens to the values first: see mapping.pxd.
+cdef enum Mapping:
+    UNMAPPED
+    TO_UNIT_LENGTH
+    SCALED  # parameters: a deviation for each column
+    WHITENED  # parameters: a square matrix W
+    ONTO_SPHERE  # parameters: radians for each unit, and the radius
+    PERIODIC  # parameters: a period for each column, which may be infinite
 
 cdef enum:
     GREATEST_PLAIN_POWER = 16  # above it, ordinary data overflows a plain sum of powers
@@ -36,6 +46,13 @@ cdef struct Metric:
     double greatest_sum
     int64_t low_shift
     int64_t high_shift
+    Mapping mapping
+    const double* parameters
+    const double* gains  # see blur_of
+    double amplification
+    MetricKind image_kind  # the metric by which images bound this one
+    Py_ssize_t image_columns
+    double stretch  # the Euclidean norm is at most this times the metric's own
 
 
 cdef inline double two_to(int exponent) noexcept nogil:
@@ -57,7 +74,10 @@ cdef inline double value_of(int64_t key) noexcept nogil:
 
 
 cdef inline Metric make_metric(MetricKind kind, double p, Py_ssize_t columns) noexcept nogil:
-    cdef Metric metric = Metric(kind, columns, 2, -INFINITY, INFINITY, 0, 0)
+    """An unmapped one."""
+    cdef Metric metric = Metric(kind, columns, 2, -INFINITY, INFINITY, 0, 0, UNMAPPED, NULL, NULL, 0, kind, columns, 1)
+    if kind == CHEBYSHEV or (kind == MINKOWSKI and p > 2):
+        metric.stretch = 1.000001 * pow(columns, 0.5 - (1 / p if kind == MINKOWSKI else 0))
     if kind == MINKOWSKI:
         metric.p = p
         metric.greatest_sum = two_to(400) if p <= GREATEST_PLAIN_POWER else 1
@@ -91,6 +111,8 @@ cdef inline double distance_of(const Metric* metric, int64_t key) noexcept nogil
         return root_of(metric, key)
     if metric.kind == SQEUCLIDEAN and key < key_of(metric.least_sum):
         return root_of(metric, key) * root_of(metric, key)
+    if metric.kind == ARC:
+        return 2 * asin(sqrt(min(value_of(key), 1.0))) * metric.parameters[1]
     if metric.kind == HAMMING:
         return value_of(key) / metric.columns
     return value_of(key)

@@ -8,11 +8,11 @@ from libc.stdint cimport int64_t, uint64_t
 
 from kernels.vectors cimport store
 from kernels.worker cimport Worker
-from platform.simd cimport F64_LANES, i64v, less_i64, load_i64, splat_i64
+from platform.simd cimport *
 
 
 cdef enum:
-    SMALL_SORT = 4 * F64_LANES  # where counting ranks stops beating a partition (top-k, k=500)
+    SMALL_SORT = 6 * F64_LANES  # where counting ranks stops beating a partition (top-k, k=500)
     LONG_PARTITION = 1 << 16  # long enough to look for Ctrl-C first
 
 cdef struct Pairs:
@@ -25,8 +25,25 @@ cdef inline bint precedes(int64_t key, int64_t row, int64_t other_key, int64_t o
     return (key < other_key) | ((key == other_key) & (row < other_row))
 
 
+cdef inline i64v precedes_lanes(i64v key, i64v row, i64v other_key, i64v other_row) noexcept nogil:
+    return less_i64(key, other_key) | (equal_i64(key, other_key) & less_i64(row, other_row))
+
+
 cdef inline Pairs part(Pairs pairs, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     return Pairs(pairs.keys + start, pairs.rows + start, stop - start)
+
+
+cdef inline always_inlined count_ranks(Pairs pairs, bint with_ties, int64_t* ranks) noexcept nogil:
+    cdef i64v key, row, rank
+    cdef Py_ssize_t i, j
+    for i from 0 <= i < pairs.count by F64_LANES:
+        key, row, rank = load_i64(pairs.keys + i), load_i64(pairs.rows + i), splat_i64(0)
+        for j in range(pairs.count):
+            if with_ties:
+                rank = rank - precedes_lanes(splat_i64(pairs.keys[j]), splat_i64(pairs.rows[j]), key, row)
+            else:
+                rank = rank - less_i64(splat_i64(pairs.keys[j]), key)
+        store(ranks + i, rank)
 
 
 cdef inline void sort_small(Pairs pairs) noexcept nogil:
@@ -34,17 +51,16 @@ cdef inline void sort_small(Pairs pairs) noexcept nogil:
     cdef int64_t[SMALL_SORT] keys
     cdef int64_t[SMALL_SORT] rows
     cdef int64_t[SMALL_SORT] ranks
-    cdef i64v key, row, rank, other
-    cdef Py_ssize_t i = 0, j
-    while i < pairs.count:
-        key, row, rank = load_i64(pairs.keys + i), load_i64(pairs.rows + i), splat_i64(0)
-        for j in range(pairs.count):
-            other = splat_i64(pairs.keys[j])
-            rank = rank - (less_i64(other, key) | (~less_i64(key, other) & less_i64(splat_i64(pairs.rows[j]), row)))
-        store(keys + i, key)
-        store(rows + i, row)
-        store(ranks + i, rank)
-        i += F64_LANES
+    cdef int64_t total = 0
+    cdef Py_ssize_t i
+    count_ranks(pairs, False, ranks)
+    for i in range(pairs.count):
+        total += ranks[i]
+    if 2 * total != pairs.count * (pairs.count - 1):  # some keys are equal
+        count_ranks(pairs, True, ranks)
+    for i from 0 <= i < pairs.count by F64_LANES:
+        store(keys + i, load_i64(pairs.keys + i))
+        store(rows + i, load_i64(pairs.rows + i))
     for i in range(pairs.count):
         pairs.keys[ranks[i]], pairs.rows[ranks[i]] = keys[i], rows[i]
 

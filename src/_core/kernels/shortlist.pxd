@@ -7,7 +7,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from kernels.vectors cimport lane_max, splat_element, store
+from kernels.vectors cimport lane_max, lane_min, splat_element, store
 from platform.simd cimport *
 
 
@@ -78,7 +78,7 @@ cdef inline float bisect_for_rank(const f32v* scores, Py_ssize_t vectors, Py_ssi
         lowest = min_f32(scores[i], lowest)
         # x - x is NaN for an infinite x, which the maximum then passes over.
         highest = max_f32(scores[i] + (scores[i] - scores[i]), highest)
-    low, high = max(-lane_max(<f32v>-lowest), -FLT_MAX), lane_max(highest)
+    low, high = max(lane_min(lowest), -FLT_MAX), lane_max(highest)
     middle = high
     for _step in range(BISECTIONS):
         within = count_at_most(scores, vectors, middle)

@@ -5,10 +5,10 @@ Column j of each whole group of eight joins partial sum j % 8. The partial sums 
 Nothing is fused, so vectors of any width round alike.
 """
 
-from libc.math cimport floor, pow
-from libc.stdint cimport int32_t, uint8_t
+from libc.math cimport fabs, floor, pow
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from kernels.metric cimport GREATEST_PLAIN_POWER
+from kernels.metric cimport GREATEST_PLAIN_POWER, two_to
 from kernels.reading cimport fast_element, value_at, vector_at
 from kernels.terms cimport OwnSquares, Term, Values, combine, exact_term
 from kernels.vectors cimport first_lane, integer_lane_sum, store, swap_lanes
@@ -81,3 +81,12 @@ cdef inline double sum_of_powers(double* values, Py_ssize_t count, double p) noe
         for j in range(count):
             values[j] = pow(values[j], p)
     return fold(<Values*>NULL, values, values, count)
+
+
+cdef inline bint has_tiny_values(const double* values, Py_ssize_t count) noexcept nogil:
+    """Other values differ by 0 or by at least 2^-443, whose square is an ordinary sum (see metric.pxd)."""
+    cdef int64_t found = 0
+    cdef Py_ssize_t j
+    for j in range(count):
+        found |= (values[j] != 0) & (fabs(values[j]) < two_to(-390))
+    return found

@@ -7,7 +7,7 @@ registers, and one branch for each tile decides whether any of them is written.
 from libc.stdint cimport int32_t
 
 from kernels.metric cimport (
-    COSINE, EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN, Metric,
+    EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN, Metric,
 )
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Products, RoughPowers, Squares
 from kernels.tile cimport TILE_QUERIES, TILE_VECTORS, AllQueries, Height, OneQuery, code_tile, float_tile, height_of
@@ -132,15 +132,15 @@ cdef inline void sweep(
     cdef RoughPowers powers = RoughPowers(<float>metric.p)
     if coded:
         sweep_any_height(<Codes*>NULL, probes, is_alone, panels, hits)
-    elif metric.kind in (EUCLIDEAN, SQEUCLIDEAN, COSINE):
+    elif metric.image_kind in (EUCLIDEAN, SQEUCLIDEAN):
         sweep_any_height(<Squares*>NULL, probes, is_alone, panels, hits)
-    elif metric.kind == INNER_PRODUCT:
+    elif metric.image_kind == INNER_PRODUCT:
         sweep_any_height(<Products*>NULL, probes, is_alone, panels, hits)
-    elif metric.kind == MANHATTAN:
+    elif metric.image_kind == MANHATTAN:
         sweep_any_height(<Gaps*>NULL, probes, is_alone, panels, hits)
-    elif metric.kind == HAMMING:
+    elif metric.image_kind == HAMMING:
         sweep_any_height(<Mismatches*>NULL, probes, is_alone, panels, hits)
-    elif metric.kind == MINKOWSKI and metric.p <= GREATEST_PLAIN_POWER:
+    elif metric.image_kind == MINKOWSKI and metric.p <= GREATEST_PLAIN_POWER:
         sweep_any_height(&powers, probes, is_alone, panels, hits)
     else:
         sweep_any_height(<LargestGap*>NULL, probes, is_alone, panels, hits)  # no p-norm is less

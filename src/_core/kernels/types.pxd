@@ -1,6 +1,6 @@
 """The structures that the engine fills and the algorithms read."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from kernels.collector cimport Collector
 from kernels.matrix cimport Matrix
@@ -8,13 +8,19 @@ from kernels.metric cimport Metric
 from kernels.worker cimport Worker
 
 
-# Some consecutive queries against one share of the rows, with a collector for each.
+# Which rows a search may find.
+cdef struct Visibility:
+    const uint8_t* allowed  # a flag for each row, or NULL
+    const uint16_t* earlier_copies  # for each row, or NULL...
+    Py_ssize_t copies_wanted  # ...since only the first so many equal rows can win
+
+# Some queries against one share of the rows, with a collector for each.
 cdef struct Batch:
     const Matrix* queries
-    Py_ssize_t first
+    const int64_t* numbers  # of its queries
     Py_ssize_t count
     Collector* collectors
-    const uint8_t* allowed  # a flag for each row, or NULL
+    Visibility visibility
     Py_ssize_t share
     Py_ssize_t shares
 
@@ -22,7 +28,14 @@ cdef struct Batch:
 cdef struct Searcher:
     void (*search)(const Searcher*, const Batch*, Worker*) noexcept nogil  # concludes each collector
     void (*merge)(Collector*, const Collector*, Worker*) noexcept nogil
+    void (*write_nearest)(const Searcher*, const Batch*, double*, int64_t*) noexcept nogil
+    void (*write_distances)(const Metric*, const int64_t*, Py_ssize_t, double*) noexcept nogil
+    # For a searcher that likes near queries to come together: a bucket for each of some queries. Else NULL.
+    void (*locate)(const Searcher*, const Matrix*, uint32_t* buckets, Worker*) noexcept nogil
+    Py_ssize_t bucket_count
+    const int32_t* own_order  # the best order for its own rows as queries, or NULL
     Matrix rows
+    const uint16_t* earlier_copies  # NULL unless equal rows are common
     Metric metric
     Py_ssize_t candidates  # what each query chooses among
     double cycles_per_query  # roughly, to decide whether threads will pay
@@ -51,13 +64,50 @@ cdef struct Selection:
     Searcher searcher
     bint largest
 
+cdef enum:
+    BRANCHES = 8
+    LEAF_BLOCK = 32  # rows
+    MOST_LEVELS = 10
+
+# See tree_layout.pxd.
+cdef struct Tree:
+    Searcher searcher
+    bint has_balls
+    bint has_tiny_values  # whose differences may have squares that underflow
+    Frame frame  # with a centre if the tree holds images, and not the rows' own values
+    Matrix blocks  # `data` is NULL if leaves hold only row numbers
+    Py_ssize_t width  # coordinates of a point
+    Py_ssize_t leaf_size
+    int32_t* row_numbers
+    double* nodes
+    uint16_t* least_copies  # for each entry, the least of its rows' earlier copies; or NULL
+    int levels
+    Py_ssize_t[MOST_LEVELS] entries
+    Py_ssize_t[MOST_LEVELS] first_node
+
+# A tree being built.
+cdef struct Sapling:
+    Tree* tree
+    Matrix points
+    const int32_t* split_columns  # those of the points along which it may split
+    Py_ssize_t split_width
+    float* sketch  # their values in float32, column after column
+    Py_ssize_t column_stride
+    double* radii  # for each level and leaf: how far its points reach from that ancestor's centre
+
+# In the order of its twin in nearwise._products.
+cdef enum Care:
+    ROUGH  # products in float32, with no second look at those that cancel
+    USUAL
+    EXACT  # every entry by the exact formula
+
 # A block of the distance matrix.
 cdef struct PairwiseBlock:
     const Metric* metric
     Matrix x
     Matrix y
     Matrix out
-    bint rough  # products in float32, with no second look at those that cancel
+    Care care
     bint overflowed
 
 # As the bits of float64 values, which order as magnitudes do.
@@ -65,3 +115,13 @@ cdef struct Magnitudes:
     int64_t greatest  # NaN if any value is
     int64_t least_row  # the least of the rows' greatest, zero rows aside
     bint lost  # a value changed on its way to the copy
+
+
+cdef inline bint hides_rows(const Visibility* visibility) noexcept nogil:
+    return visibility.allowed != NULL or visibility.earlier_copies != NULL
+
+
+cdef inline bint is_visible(const Visibility* visibility, Py_ssize_t row) noexcept nogil:
+    if visibility.allowed != NULL:
+        return visibility.allowed[row] != 0
+    return visibility.earlier_copies == NULL or visibility.earlier_copies[row] < visibility.copies_wanted

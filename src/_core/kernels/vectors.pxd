@@ -147,6 +147,21 @@ cdef inline double lane_max(vector v) noexcept nogil:
     return first_lane(v)
 
 
+cdef inline double lane_min(vector v) noexcept nogil:
+    cdef int level
+    for level in range(4):
+        if 1 << level < lanes(&v):
+            v = smaller(v, swap_lanes(v, 1 << level))
+    return first_lane(v)
+
+
+cdef inline f32v coarse_values(const f64v* values, int v) noexcept nogil:
+    """Vector ``v`` of float32 stand-ins, in the same order, for values that are not negative: their upper halves."""
+    if F32_LANES == 1:
+        return load_f32(<const float*>(values + v) + 1)
+    return shuffle_f32(load_f32(values + 2 * v), load_f32(values + 2 * v + 1), lane_numbers_i32() * 2 + 1)
+
+
 cdef inline always_inlined transpose(vector* square) noexcept nogil:
     """Transpose as many vectors as one has lanes, by log2(lanes) perfect shuffles."""
     cdef vector[F32_LANES] shuffled

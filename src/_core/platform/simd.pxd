@@ -73,17 +73,20 @@ cdef extern from "platform/simd.h" nogil:
     # Comparisons: -1 in each lane where it holds...
     i32v less_f32 "is_less"(f32v, f32v)
     i64v less_i64 "is_less"(i64v, i64v)
+    i64v equal_i64 "is_equal"(i64v, i64v)
     i32v unequal_f32 "is_unequal"(f32v, f32v)
     i64v unequal_f64 "is_unequal"(f64v, f64v)
     # ...or a bit for each.
     unsigned at_most_f32(f32v, f32v)
     unsigned at_most_f64(f64v, f64v)
-    int count_bits(unsigned mask)
+    int count_bits(unsigned mask)  # of one vector
+    int count_wide_bits(unsigned mask)
     int lowest_bit(unsigned long long mask)  # the number of the lowest one that is set
     i32v compress(i32v, unsigned mask)  # the lanes whose bit is set come first
 
     # Lane i of the result is lane source[i] of a followed by b.
     f32v shuffle_f32 "shuffle"(f32v a, f32v b, i32v source)
+    i64v shuffle_i64 "shuffle"(i64v a, i64v b, i64v source)
     f64v shuffle_f64 "shuffle"(f64v a, f64v b, i64v source)
 
     # Each lane gains the four products of its stored row codes with its signed query codes.

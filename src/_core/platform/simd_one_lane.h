@@ -27,11 +27,11 @@ static inline double max_f64(double a, double b) { return a > b ? a : b; }
 #define truncate_f32(v) ((int32_t)(v))
 #define f32_of_i32(v) ((float)(v))
 #define is_less(a, b) (-((a) < (b)))
+#define is_equal(a, b) (-((a) == (b)))
 #define is_unequal(a, b) (-((a) != (b)))
 #define at_most_f32(a, b) ((a) <= (b))
 #define at_most_f64(a, b) ((a) <= (b))
 #define count_bits(mask) (mask)
-#define lowest_bit(mask) (~(mask) & 1) /* A panel has two rows. */
 #define compress(v, mask) (v)
 #define shuffle(a, b, from) ((from) ? (b) : (a))
 #define lane_numbers_i32() 0
@@ -61,3 +61,11 @@ static inline int32_t squared_byte_gaps(int32_t a, int32_t b) {
     }
     return total;
 }
+
+static inline int lowest_bit(unsigned long long mask) {
+    int bit = 0;
+    while (!(mask >> bit & 1)) bit++;
+    return bit;
+}
+
+static inline int count_wide_bits(unsigned mask) { return mask ? 1 + count_wide_bits(mask & (mask - 1)) : 0; }

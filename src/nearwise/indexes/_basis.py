@@ -1,8 +1,7 @@
 """Choosing the few directions, if there are any, in which wide rows are worth coding.
 
 Any basis gives exact answers (see the core's kernels/projection.pxd), so everything here is
-about speed, except that ``_within_unit_norm`` must hold. Products go through the core, because
-NumPy's BLAS would ignore ``n_jobs`` and leave its own threads spinning beside ours.
+about speed, except that ``_within_unit_norm`` must hold.
 """
 
 import math
@@ -11,10 +10,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise import _config
 from nearwise._arrays import Array
-from nearwise._core import engine_arrays
-from nearwise._metrics import Metric, resolve_metric
+from nearwise._core import engine_scan
+from nearwise._metrics import Mapping
+from nearwise._products import products
+from nearwise.indexes._stock import Stock, spread_out
 
 Floats: TypeAlias = NDArray[np.float32]
 
@@ -30,19 +30,21 @@ _POWER_STEPS = 2
 _CHECK_COST = 750  # of ten survivors, for each byte of a row
 _PROJECTION_COST = 4e-4  # of a float32 product at build, shared among 10,000 queries
 
-_PRODUCTS = resolve_metric("inner_product").kind
 
-
-def find_basis(rows: Array, metric: Metric, frame: tuple[Array, float], n_jobs: int | None) -> Floats | None:
+def find_basis(stock: Stock, frame: tuple[Array, float]) -> Floats | None:
     """Add blocks of principal directions for as long as a sample says that searches get cheaper."""
-    count, columns = rows.shape
-    if count < _LEAST_ROWS or not _LEAST_COLUMNS <= columns <= _MOST_COLUMNS:
+    rows, n_jobs, (count, columns) = stock.rows, stock.n_jobs, stock.rows.shape
+    if (
+        count < _LEAST_ROWS
+        or not _LEAST_COLUMNS <= columns <= _MOST_COLUMNS
+        or stock.metric.mapping == Mapping.PERIODIC
+    ):
         return None
-    places = (np.arange(1, _PROBES + _SAMPLE_ROWS + 1) * 0.6180339887498949 % 1 * count).astype(np.intp)
-    probes = _images(rows[places[:_PROBES]], metric, frame)
+    places = spread_out(_PROBES + _SAMPLE_ROWS, count)
+    probes = _images(rows[places[:_PROBES]], stock, frame)
     if _effective_dimension(probes, n_jobs) > columns / 5:
         return None
-    sample = _images(rows[places[_PROBES:]], metric, frame)
+    sample = _images(rows[places[_PROBES:]], stock, frame)
     trial = _Trial(probes, sample, n_jobs)
     transposed = np.ascontiguousarray(sample.T)
     basis = best = sample[:0]
@@ -57,7 +59,7 @@ def find_basis(rows: Array, metric: Metric, frame: tuple[Array, float], n_jobs: 
         block = sample[len(basis) : len(basis) + _BLOCK]
         for _ in range(_POWER_STEPS):
             block = _orthonormal(block, basis, n_jobs)
-            block = _products(_products(block, sample, n_jobs), transposed, n_jobs)
+            block = products(products(block, sample, n_jobs), transposed, n_jobs)
         block = _orthonormal(_orthonormal(block, basis, n_jobs), basis, n_jobs)
         basis = np.concatenate([basis, block])
         checking = trial.survivors_with(block) * (count / _SAMPLE_ROWS) ** 0.25 * survivor_cost
@@ -73,32 +75,20 @@ def find_basis(rows: Array, metric: Metric, frame: tuple[Array, float], n_jobs: 
     return _within_unit_norm(_mixed(best[:-1], n_jobs), n_jobs)
 
 
-def _products(a: Array, b: Array, n_jobs: int | None) -> Array:
-    """``a @ b.T``, in the dtype of ``a``."""
-    out = np.empty((len(a), len(b)), a.dtype)
-    if out.size:
-        engine_arrays.fill_pairwise(_config.kernels, a, b, out, _PRODUCTS, 2, True, n_jobs)
-    return np.negative(out, out=out)
-
-
 def _squared_norms(rows: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
-def _images(rows: Array, metric: Metric, frame: tuple[Array, float]) -> Floats:
-    """The rows in the frame, with outliers pulled in so that they take no directions for themselves."""
-    centre, scale = frame
-    values = rows.astype(np.float64)
-    if metric.name == "cosine":
-        values /= np.sqrt(np.maximum(_squared_norms(values), 1e-200))[:, None]
-    values -= centre[: rows.shape[1]]
-    values *= np.minimum(scale, 2 / np.sqrt(np.maximum(_squared_norms(values), 1e-300)))[:, None]
-    return values.astype(np.float32)
+def _images(rows: Array, stock: Stock, frame: tuple[Array, float]) -> Floats:
+    """With outliers pulled in, so that they take no directions for themselves."""
+    images = engine_scan.images_of(stock.kernels, rows, stock.metric, frame, stock.n_jobs)
+    images *= (2 / np.sqrt(np.maximum(_squared_norms(images), 4)))[:, None]
+    return images
 
 
 def _effective_dimension(rows: Floats, n_jobs: int | None) -> float:
     """Unrelated rows in d even dimensions have a mean squared cosine of 1 / d."""
-    squares = _products(rows, rows, n_jobs) ** 2
+    squares = products(rows, rows, n_jobs) ** 2
     np.fill_diagonal(squares, 0)
     return float(_squared_norms(rows).sum()) ** 2 / max(float(squares.sum()), 1e-30)
 
@@ -106,18 +96,18 @@ def _effective_dimension(rows: Floats, n_jobs: int | None) -> float:
 def _orthonormal(block: Floats, basis: Floats, n_jobs: int | None) -> Floats:
     """Orthonormal directions, outside the basis, that span the block; shorter ones where it lacks rank."""
     if len(basis):
-        block = block - _products(_products(block, basis, n_jobs), basis.T, n_jobs)
+        block = block - products(products(block, basis, n_jobs), basis.T, n_jobs)
     wide = block.astype(np.float64)
-    gram = _products(wide, wide, n_jobs)
+    gram = products(wide, wide, n_jobs)
     gram += np.eye(len(gram)) * (1e-11 * gram.trace() + 1e-20)
-    return _products(np.linalg.inv(np.linalg.cholesky(gram)), wide.T, n_jobs).astype(np.float32)
+    return products(np.linalg.inv(np.linalg.cholesky(gram)), wide.T, n_jobs).astype(np.float32)
 
 
 def _mixed(basis: Floats, n_jobs: int | None) -> Floats:
     """The same span with the variance shared out, by a cosine transform, so that all codes use their range."""
     places = np.arange(len(basis)) + 0.5
     rotation = np.sqrt(2 / len(basis)) * np.cos(np.pi / len(basis) * np.outer(places, places))
-    return _products(rotation.astype(np.float32), basis.T, n_jobs)
+    return products(rotation.astype(np.float32), basis.T, n_jobs)
 
 
 def _within_unit_norm(basis: Floats, n_jobs: int | None) -> Floats:
@@ -127,7 +117,7 @@ def _within_unit_norm(basis: Floats, n_jobs: int | None) -> Floats:
     own rounding would matter most.
     """
     wide = basis.astype(np.float64)
-    bound = max(float(np.abs(_products(wide, wide, n_jobs)).sum(axis=1).max()), 1.0)
+    bound = max(float(np.abs(products(wide, wide, n_jobs)).sum(axis=1).max()), 1.0)
     return (wide * (0.999 / math.sqrt(bound))).astype(np.float32)
 
 
@@ -139,12 +129,12 @@ class _Trial:
         self._probe_remainders, self._sample_remainders = _squared_norms(probes), _squared_norms(sample)
         # Half of each squared distance, less the probe's part, with only the basis's products taken off.
         self._scores = np.tile(self._sample_remainders / 2, (len(probes), 1))
-        self._cutoffs = (self._scores - _products(probes, sample, n_jobs)).min(axis=1, keepdims=True)
+        self._cutoffs = (self._scores - products(probes, sample, n_jobs)).min(axis=1, keepdims=True)
 
     def survivors_with(self, block: Floats) -> float:
         """Extend the basis, and return the rows that its bound lets through for each one wanted."""
-        probes, sample = _products(self._probes, block, self._n_jobs), _products(self._sample, block, self._n_jobs)
-        self._scores -= _products(probes, sample, self._n_jobs)
+        probes, sample = products(self._probes, block, self._n_jobs), products(self._sample, block, self._n_jobs)
+        self._scores -= products(probes, sample, self._n_jobs)
         self._probe_remainders = np.maximum(self._probe_remainders - _squared_norms(probes), 0)
         self._sample_remainders = np.maximum(self._sample_remainders - _squared_norms(sample), 0)
         bounds = self._scores - np.outer(np.sqrt(self._probe_remainders), np.sqrt(self._sample_remainders))

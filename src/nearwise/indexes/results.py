@@ -1,14 +1,24 @@
 """What searches return."""
 
-import operator
+import enum
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearwise._arguments import as_integer
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+
+class Order(enum.IntEnum):
+    """Of each query's hits, as the core knows it."""
+
+    BY_DISTANCE = 0
+    BY_ROW = 1
+    AS_FOUND = 2
 
 
 class Neighbors(NamedTuple):
@@ -38,7 +48,7 @@ class RadiusNeighbors:
         return len(self.offsets) - 1
 
     def __getitem__(self, query: int) -> Neighbors:
-        query = operator.index(query)
+        query = as_integer(query, "the query's number")
         if not -len(self) <= query < len(self):
             raise IndexError(f"query {query} is out of range: there are {len(self)}")
         query %= len(self)

@@ -1,0 +1,269 @@
+"""Putting a tree's rows in order, by splitting ranges of slots in two.
+
+Splits decide only speed: bounds are taken afterwards from the true values. So they work on a float32
+sketch of at most a few dozen columns, whatever the rows' dtype and width. Where float32 cannot tell
+a range's points apart, that range is sketched again from an origin of its own. Partitions are stable,
+so equal rows stay in order. Slots past the last row hold +inf, and stay last.
+"""
+
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, uint16_t
+
+from kernels.matrix cimport Matrix, transposed
+from kernels.metric cimport two_to
+from kernels.reading cimport read_row, read_span
+from kernels.shortlist cimport MOST_COUNTED_SCORES, count_for_rank, lanes_before
+from kernels.tree_layout cimport middle_of
+from kernels.types cimport LEAF_BLOCK, Sapling
+from kernels.vectors cimport first_lane, lane_max, lane_min, lane_sum, store
+from kernels.worker cimport Arena, Worker, divide_up, round_up, take
+from platform.simd cimport *
+
+
+cdef enum:
+    SAMPLE_VECTORS = 128 // F32_LANES
+    PIVOT_SAMPLE = 16
+    FEW_VECTORS = MOST_COUNTED_SCORES // F32_LANES + 1
+    SKETCH_LIMIT_EXPONENT = 60
+    SKETCH_SPAN = 512  # rows read at once
+    LONG_RANGE = 1 << 14  # long enough to look for Ctrl-C first
+
+# Scratch for splitting ranges up to some size.
+cdef struct Splitter:
+    const Sapling* sapling
+    Worker* worker
+    float* keys
+    float* spare
+    uint16_t* masks
+    double* values
+    double* origin
+
+
+cdef inline float* sketch_column(const Sapling* sapling, Py_ssize_t j, Py_ssize_t slot) noexcept nogil:
+    return sapling.sketch + j * sapling.column_stride + slot
+
+
+cdef inline float sketched(double value) noexcept nogil:
+    return <float>min(max(value, -two_to(SKETCH_LIMIT_EXPONENT)), two_to(SKETCH_LIMIT_EXPONENT))
+
+
+cdef inline double median_value(
+    const Matrix* points, Py_ssize_t a, Py_ssize_t b, Py_ssize_t c, Py_ssize_t column
+) noexcept nogil:
+    cdef double x, y, z
+    read_span(points, a, column, 1, &x)
+    read_span(points, b, column, 1, &y)
+    read_span(points, c, column, 1, &z)
+    return max(min(x, y), min(max(x, y), z))
+
+
+cdef inline void sketch_rows(const Sapling* sapling, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """The first sketch, while slots are still rows."""
+    cdef Matrix by_column = transposed(&sapling.points)
+    cdef Py_ssize_t j, i, first, count, rows = sapling.points.rows
+    cdef double[SKETCH_SPAN] values
+    cdef double origin
+    cdef float* column
+    for first from start <= first < stop by SKETCH_SPAN:
+        count = min(stop - first, <Py_ssize_t>SKETCH_SPAN)
+        for j in range(sapling.split_width):
+            origin = median_value(&sapling.points, rows // 4, rows // 2, 3 * rows // 4, sapling.split_columns[j])
+            read_span(&by_column, sapling.split_columns[j], first, count, values)
+            column = sketch_column(sapling, j, first)
+            for i in range(count):
+                column[i] = sketched(values[i] - origin)
+            for i in range(count, round_up(count, LEAF_BLOCK)):
+                column[i] = INFINITY
+        for i in range(first, first + round_up(count, LEAF_BLOCK)):
+            sapling.tree.row_numbers[i] = <int32_t>min(i, rows - 1)
+
+
+cdef inline bint sketch_again(const Splitter* splitter, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """In units that resolve the range's least difference. Returns whether it has any."""
+    cdef const Sapling* sapling = splitter.sapling
+    cdef const int32_t* rows = sapling.tree.row_numbers
+    cdef double gap, least = INFINITY
+    cdef Py_ssize_t slot, j
+    cdef int is_writing
+    for j in range(sapling.split_width):
+        splitter.origin[j] = median_value(
+            &sapling.points, rows[start], rows[(start + stop) // 2], rows[stop - 1], sapling.split_columns[j]
+        )
+    for is_writing in range(2):
+        for slot in range(start, stop):
+            read_row(&sapling.points, rows[slot], splitter.values)
+            for j in range(sapling.split_width):
+                gap = splitter.values[sapling.split_columns[j]] - splitter.origin[j]
+                if is_writing:
+                    sketch_column(sapling, j, slot)[0] = sketched(gap / least * two_to(-SKETCH_LIMIT_EXPONENT))
+                elif gap != 0:
+                    least = min(least, fabs(gap))
+        if least == INFINITY:
+            return False
+    return True
+
+
+cdef struct Survey:
+    Py_ssize_t start
+    Py_ssize_t stride  # between the sampled vectors
+    Py_ssize_t vectors
+    Py_ssize_t widest
+    double extent  # of the widest column
+    double magnitude  # of any column
+
+
+cdef inline Survey survey_range(const Sapling* sapling, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t j, i, whole = (stop - start) // F32_LANES, vectors = min(whole, <Py_ssize_t>SAMPLE_VECTORS)
+    cdef Survey survey = Survey(start, (whole - 1) // (vectors - 1) * F32_LANES, vectors, 0, -1, 0)
+    cdef f32v value, low, high, magnitude = splat_f32(0)
+    cdef double extent
+    for j in range(sapling.split_width):
+        low = high = load_f32(sketch_column(sapling, j, start))
+        for i in range(1, vectors):
+            value = load_f32(sketch_column(sapling, j, start + i * survey.stride))
+            low, high = min_f32(value, low), max_f32(value, high)
+        magnitude = max_f32(max_f32(-low, high), magnitude)
+        extent = lane_max(high) - lane_min(low)
+        survey.widest = j if extent > survey.extent else survey.widest
+        survey.extent = max(extent, survey.extent)
+    survey.magnitude = lane_max(magnitude)
+    return survey
+
+
+cdef inline float* write_ball_keys(const Splitter* splitter, Survey survey, Py_ssize_t stop) noexcept nogil:
+    """Project on the widest column's covariances, which lean towards the principal axis."""
+    cdef const Sapling* sapling = splitter.sapling
+    cdef f32v total = splat_f32(0), weight, unit = splat_f32(<float>(1 / max(survey.extent, two_to(-100))))
+    cdef const float* widest = sketch_column(sapling, survey.widest, survey.start)
+    cdef Py_ssize_t i, j, count = stop - survey.start
+    cdef const float* column
+    cdef f32v mean, value
+    for i in range(survey.vectors):
+        total = total + load_f32(widest + i * survey.stride)
+    mean = splat_f32(<float>(lane_sum(total) / (survey.vectors * F32_LANES)))
+    for j in range(sapling.split_width):
+        column, total = sketch_column(sapling, j, survey.start), splat_f32(0)
+        for i in range(survey.vectors):
+            value = (load_f32(column + i * survey.stride) - splat_f32(column[0])) * unit
+            total = fma_f32((load_f32(widest + i * survey.stride) - mean) * unit, value, total)
+        weight = splat_f32(<float>lane_sum(total))
+        for i from 0 <= i < count by F32_LANES:
+            total = load_f32(splitter.keys + i) if j else splat_f32(0)
+            store(splitter.keys + i, min_f32(fma_f32(load_f32(column + i), weight, total), splat_f32(INFINITY)))
+    for i in range(count, round_up(count, LEAF_BLOCK)):
+        splitter.keys[i] = INFINITY
+    return splitter.keys
+
+
+cdef inline float value_at_rank(const float* values, Py_ssize_t count, Py_ssize_t rank, float* spare) noexcept nogil:
+    """Quickselect by vectors, with ranks from 1. ``values`` may be read, and ``spare`` written, a vector further."""
+    cdef f32v[FEW_VECTORS] few
+    cdef Py_ssize_t i, below, above, kept, aim, step
+    cdef f32v pivot, value
+    cdef unsigned mask
+    while count > MOST_COUNTED_SCORES:
+        step = count // PIVOT_SAMPLE
+        for i in range(PIVOT_SAMPLE):
+            (<float*>few)[i] = values[i * step + (i * 40503 & 0xFFFF) * step // 0x10000]
+        # A little towards the middle, so that the rank probably falls in the smaller part.
+        aim = (PIVOT_SAMPLE - 4) * rank // (count + 1) + 3
+        pivot = splat_f32(count_for_rank(few, PIVOT_SAMPLE // F32_LANES, aim))
+        below = above = kept = 0
+        for i from 0 <= i < count by F32_LANES:
+            below += count_bits(~at_most_f32(pivot, load_f32(values + i)) & lanes_before(count - i))
+            above += count_bits(~at_most_f32(load_f32(values + i), pivot) & lanes_before(count - i))
+        if below < rank <= count - above:
+            return <float>first_lane(pivot)
+        for i from 0 <= i < count by F32_LANES:
+            value = load_f32(values + i)
+            mask = at_most_f32(pivot, value) if rank <= below else at_most_f32(value, pivot)
+            mask = ~mask & lanes_before(count - i)
+            store(spare + kept, compress(bits_of_f32(value), mask))
+            kept += count_bits(mask)
+        rank -= 0 if rank <= below else count - above
+        values, count = spare, kept
+    for i from 0 <= i < count by F32_LANES:
+        store(<float*>few + i, load_f32(values + i))
+    store(<float*>few + count, splat_f32(INFINITY))
+    return count_for_rank(few, divide_up(count, F32_LANES), rank)
+
+
+cdef inline void mark_lowest(
+    const float* keys, Py_ssize_t count, Py_ssize_t wanted, const Splitter* splitter
+) noexcept nogil:
+    """Set exactly so many bits of the masks: the lowest keys, and of equal ones the first."""
+    cdef f32v pivot = splat_f32(value_at_rank(keys, count, wanted, splitter.spare))
+    cdef Py_ssize_t i, vectors = count // F32_LANES
+    cdef unsigned ties
+    for i in range(vectors):
+        splitter.masks[i] = ~at_most_f32(pivot, load_f32(keys + i * F32_LANES)) & lanes_before(F32_LANES)
+        wanted -= count_bits(splitter.masks[i])
+    i = 0
+    while wanted > 0:
+        ties = at_most_f32(load_f32(keys + i * F32_LANES), pivot) & ~splitter.masks[i]
+        while ties and wanted > 0:
+            splitter.masks[i] |= ties & -ties
+            ties &= ties - 1
+            wanted -= 1
+        i += 1
+
+
+cdef inline void partition_column(int32_t* column, Py_ssize_t count, const Splitter* splitter) noexcept nogil:
+    """Marked words close up in place, and the others follow by way of the spare array."""
+    cdef const uint16_t* masks = splitter.masks
+    cdef int32_t* spare = <int32_t*>splitter.spare
+    cdef Py_ssize_t i, marked = 0
+    cdef unsigned mask
+    cdef i32v words
+    for i from 0 <= i < count by F32_LANES:
+        words, mask = load_i32(column + i), masks[i // F32_LANES]
+        store(spare + i - marked, compress(words, ~mask & lanes_before(F32_LANES)))
+        store(column + marked, compress(words, mask))
+        marked += count_bits(mask)
+    for i from marked <= i < count by F32_LANES:
+        store(column + i, load_i32(spare + i - marked))
+
+
+cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssize_t stop, int depth) noexcept nogil:
+    """Split so many times over, or down to leaves."""
+    cdef const Sapling* sapling = splitter.sapling
+    cdef Py_ssize_t j, middle = middle_of(sapling.tree, start, stop), count = round_up(stop - start, LEAF_BLOCK)
+    cdef const float* keys
+    cdef Survey survey
+    if depth == 0 or middle == stop:
+        return
+    survey = survey_range(sapling, start, stop)
+    if not survey.magnitude * two_to(-18) + two_to(-100) < survey.extent < two_to(SKETCH_LIMIT_EXPONENT):
+        if not sketch_again(splitter, start, stop):
+            return
+        survey = survey_range(sapling, start, stop)
+    keys = sketch_column(sapling, survey.widest, start)
+    if sapling.tree.has_balls:
+        keys = write_ball_keys(splitter, survey, stop)
+    mark_lowest(keys, count, middle - start, splitter)
+    for j in range(sapling.split_width):
+        if count > LONG_RANGE and splitter.worker.should_stop(splitter.worker):
+            return
+        if middle - start > sapling.tree.leaf_size:  # else no one will read the sketch again
+            partition_column(<int32_t*>sketch_column(sapling, j, start), count, splitter)
+    partition_column(sapling.tree.row_numbers + start, count, splitter)
+    split_range(splitter, start, middle, depth - 1)
+    split_range(splitter, middle, stop, depth - 1)
+
+
+cdef inline void split_slots(
+    const Sapling* sapling, Py_ssize_t start, Py_ssize_t stop, int depth, Worker* worker
+) noexcept nogil:
+    cdef Py_ssize_t count = round_up(stop - start, LEAF_BLOCK)
+    cdef Arena* arena = &worker.scratch
+    cdef Splitter splitter = Splitter(
+        sapling,
+        worker,
+        <float*>take(arena, count * sapling.tree.has_balls * sizeof(float)),
+        <float*>take(arena, count * sizeof(float)),
+        <uint16_t*>take(arena, count // F32_LANES * sizeof(uint16_t)),
+        <double*>take(arena, sapling.points.columns * sizeof(double)),
+        <double*>take(arena, sapling.split_width * sizeof(double)),
+    )
+    if not arena.exhausted:
+        split_range(&splitter, start, stop, depth)

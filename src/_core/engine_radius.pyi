@@ -1,0 +1,18 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise._core.engine_search import Searcher, _Floats, _Integers, _Progress
+
+def within(
+    searcher: Searcher,
+    queries: NDArray[Any] | None,
+    radii: _Floats,
+    allowed: NDArray[np.bool_] | None,
+    order: int,
+    n_jobs: int | None,
+    progress: _Progress,
+) -> tuple[_Floats, _Integers, _Integers]: ...
+def pairs_within(searcher: Searcher, radii: _Floats, n_jobs: int | None, progress: _Progress) -> _Integers: ...
+def as_lists(indices: _Integers, offsets: _Integers, rows: int) -> list[list[int]]: ...

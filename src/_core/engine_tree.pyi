@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class TreeSearcher:
+    handle: object
+    def __init__(
+        self,
+        kernels: object,
+        rows: NDArray[Any],
+        metric: object,
+        earlier_copies: NDArray[np.uint16] | None,
+        frame: tuple[NDArray[np.float64], float] | None,
+        points: NDArray[Any],
+        split_columns: NDArray[np.int32],
+        has_balls: bool,
+        has_blocks: bool,
+        leaf_size: int,
+        n_jobs: int | None,
+    ) -> None: ...
+    def with_metric(self, metric: object) -> TreeSearcher: ...
+    def row_numbers(self) -> NDArray[np.int32]: ...

@@ -1,0 +1,48 @@
+"""Turning keys into the distances that users see."""
+
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int64_t
+
+from kernels.metric cimport EUCLIDEAN, Metric, distance_of, key_of
+from kernels.ranking cimport Pairs
+from kernels.reading cimport prefetch_span
+from kernels.types cimport Batch, Searcher
+
+
+cdef enum:
+    ANSWERS_AHEAD = 6  # whose places in the result are prefetched
+
+
+cdef inline void write_distances(
+    const Metric* metric, const int64_t* keys, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef int64_t least = key_of(metric.least_sum)
+    cdef Py_ssize_t j
+    if metric.kind != EUCLIDEAN:
+        for j in range(count):
+            out[j] = distance_of(metric, keys[j])
+        return
+    for j in range(count):  # the compiler takes these roots by the vector
+        out[j] = sqrt((<const double*>keys)[j])
+    for j in range(count):
+        if keys[j] < least:
+            out[j] = distance_of(metric, keys[j])
+
+
+cdef inline void write_nearest(
+    const Searcher* searcher, const Batch* batch, double* distances, int64_t* indices
+) noexcept nogil:
+    """Into the whole result's arrays. Missing neighbours are infinitely far, one past the last row."""
+    cdef Py_ssize_t i, j, start, k = batch.collectors[0].k
+    cdef Metric metric = searcher.metric
+    cdef Pairs found
+    for i in range(batch.count):
+        if i + ANSWERS_AHEAD < batch.count:
+            prefetch_span(<char*>(distances + batch.numbers[i + ANSWERS_AHEAD] * k), k * sizeof(double))
+            prefetch_span(<char*>(indices + batch.numbers[i + ANSWERS_AHEAD] * k), k * sizeof(int64_t))
+        found, start = batch.collectors[i].found, batch.numbers[i] * k
+        write_distances(&metric, found.keys, found.count, distances + start)
+        for j in range(found.count):
+            indices[start + j] = found.rows[j]
+        for j in range(found.count, k):
+            distances[start + j], indices[start + j] = INFINITY, searcher.candidates

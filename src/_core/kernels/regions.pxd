@@ -1,0 +1,136 @@
+"""One point against a block of points, eight boxes or eight balls, with lanes across those.
+
+Columns are summed left to right and nothing is fused. So below eight columns a block's sums are the
+exact distance's own. And rounding is monotonic, so a box's sum, made of gaps no greater than any of
+its points', is no greater than any of theirs: boxes prune with no allowance for error.
+"""
+
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport uint8_t
+
+from kernels.mapping cimport exact_rounding
+from kernels.matrix cimport FLOAT16, FLOAT32, FLOAT64, Dtype
+from kernels.metric cimport EUCLIDEAN, MetricKind, key_of, two_to
+from kernels.reading cimport fast_element, half, vector_at
+from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares, combine, exact_term
+from kernels.types cimport BRANCHES, LEAF_BLOCK
+from kernels.vectors cimport absolute, lane_min
+from platform.simd cimport *
+
+
+ctypedef fused TreeTerm:
+    Squares
+    Gaps
+    LargestGap
+    Mismatches
+
+# A query as a tree sees it.
+cdef struct Spot:
+    const double* values
+    Py_ssize_t width
+    const double* periods  # or NULL
+
+
+cdef inline f64v add_gap(const TreeTerm* term, f64v total, f64v gap) noexcept nogil:
+    return combine(term, total, exact_term(term, gap, splat_f64(0)))
+
+
+cdef inline always_inlined sums_to_points(
+    const TreeTerm* term, int vectors, Spot spot, const fast_element* points, f64v* sums
+) noexcept nogil:
+    """The points are axis-major: ``vectors`` vectors of each column in turn."""
+    cdef f64v[LEAF_BLOCK] totals
+    cdef f64v gap
+    cdef Py_ssize_t j
+    cdef int v
+    for v in range(vectors):
+        totals[v] = splat_f64(0)
+    for j in range(spot.width):
+        for v in range(vectors):
+            gap = splat_f64(spot.values[j]) - vector_at(points + (j * vectors + v) * F64_LANES)
+            if spot.periods != NULL:
+                gap = min_f64(absolute(gap), splat_f64(spot.periods[j]) - absolute(gap))
+            totals[v] = add_gap(term, totals[v], gap)
+    for v in range(vectors):
+        sums[v] = totals[v]
+
+
+cdef inline always_inlined sums_to_block(
+    const TreeTerm* term, Spot spot, Dtype dtype, const char* block, f64v* sums
+) noexcept nogil:
+    if dtype == FLOAT64:
+        sums_to_points(term, LEAF_BLOCK // F64_LANES, spot, <const double*>block, sums)
+    elif dtype == FLOAT32:
+        sums_to_points(term, LEAF_BLOCK // F64_LANES, spot, <const float*>block, sums)
+    elif dtype == FLOAT16:
+        sums_to_points(term, LEAF_BLOCK // F64_LANES, spot, <const half*>block, sums)
+    else:
+        sums_to_points(term, LEAF_BLOCK // F64_LANES, spot, <const uint8_t*>block, sums)
+
+
+cdef inline always_inlined sums_to_boxes(
+    const TreeTerm* term, bint farthest, Spot spot, const double* node, f64v* sums
+) noexcept nogil:
+    """The least, or the greatest, that any point of each box can have."""
+    cdef f64v[BRANCHES] totals
+    cdef f64v below, above, gap
+    cdef Py_ssize_t j
+    cdef int v, vectors = BRANCHES // F64_LANES
+    for v in range(vectors):
+        totals[v] = splat_f64(0)
+    for j in range(spot.width):
+        for v in range(vectors):
+            below = load_f64(node + 2 * j * BRANCHES + v * F64_LANES) - splat_f64(spot.values[j])
+            above = splat_f64(spot.values[j]) - load_f64(node + (2 * j + 1) * BRANCHES + v * F64_LANES)
+            gap = -min_f64(below, above) if farthest else max_f64(max_f64(below, above), splat_f64(0))
+            if spot.periods != NULL and not farthest:  # or the other way round, to the far side
+                gap = min_f64(gap, splat_f64(spot.periods[j]) + min_f64(below, above))
+            totals[v] = add_gap(term, totals[v], gap)
+    for v in range(vectors):
+        sums[v] = totals[v]
+
+
+cdef inline double ball_radius(MetricKind kind, double greatest_sum, Py_ssize_t width) noexcept nogil:
+    """Rounded up, by enough for squares that underflowed."""
+    cdef double radius = sqrt(greatest_sum) + two_to(-500) if kind == EUCLIDEAN else greatest_sum
+    return radius * (1 + 2 * exact_rounding(width))
+
+
+cdef inline always_inlined sums_to_balls(
+    const TreeTerm* term, Spot spot, const double* node, f64v* to_centres, f64v* sums
+) noexcept nogil:
+    """By the triangle inequality no point is nearer than the centre less the radius.
+
+    Each factor of ``shrink`` covers the rounding of one sum: the centre's, and the point's own.
+    """
+    cdef f64v gap, shrink = splat_f64(1 - 2 * exact_rounding(spot.width))
+    cdef int v
+    sums_to_points(term, BRANCHES // F64_LANES, spot, node, to_centres)
+    for v in range(BRANCHES // F64_LANES):
+        gap = sqrt_f64(to_centres[v]) if TreeTerm is Squares else to_centres[v]
+        gap = max_f64(gap * shrink - load_f64(node + spot.width * BRANCHES + v * F64_LANES), splat_f64(0)) * shrink
+        sums[v] = gap * gap if TreeTerm is Squares else gap
+
+
+cdef inline unsigned lanes_at_most(int vectors, const f64v* sums, double bound) noexcept nogil:
+    cdef unsigned mask = 0
+    cdef int v
+    for v in range(vectors):
+        mask |= at_most_f64(sums[v], splat_f64(bound)) << v * F64_LANES
+    return mask
+
+
+cdef inline int least_lane(const f64v* sums, unsigned mask) noexcept nogil:
+    """Of the BRANCHES sums, about the least of those in the mask: its lowest bits make way for its number."""
+    cdef f64v least = splat_f64(INFINITY)
+    cdef i64v numbers, tagged
+    cdef int v
+    for v in range(BRANCHES // F64_LANES):
+        numbers = lane_numbers_i64() + v * F64_LANES
+        tagged = (bits_of_f64(min_f64(sums[v], splat_f64(DBL_MAX))) & ~(BRANCHES - 1)) | numbers
+        # All ones is a NaN, which the minimum passes over.
+        least = min_f64(
+            f64_of_bits(tagged | equal_i64(splat_i64(mask) & (splat_i64(1) << numbers), splat_i64(0))), least
+        )
+    return key_of(lane_min(least)) & (BRANCHES - 1)

@@ -1,0 +1,65 @@
+"""Making the searcher that screens every row."""
+
+from nearwise._arrays import Array
+from nearwise._core import engine_scan
+from nearwise._metrics import Kind, Mapping, Metric
+from nearwise.indexes._basis import find_basis
+from nearwise.indexes._stock import Stock
+
+# A small index builds its screen once its queries have cost about as much. Costs are in queries that
+# measure every row, and are set by the small-jobs benchmarks.
+_LEAST_EAGER_VALUES = 1 << 21  # a smaller screen takes about a millisecond at most
+_SCREEN_COST = 18
+_PACKING_COST = 3  # of float32 panels, made for one call
+_TILE_COST = 1 / 12  # of each query against those
+
+_LEAST_CODED_COLUMNS = 12  # in fewer, neighbours are too close for eight bits
+_MOST_SCREENED_COLUMNS = 32768  # products of codes must fit 32 bits
+
+
+def is_coded(metric: Metric, columns: int) -> bool:
+    has_products = (
+        metric.kind in (Kind.EUCLIDEAN, Kind.SQEUCLIDEAN, Kind.INNER_PRODUCT) or metric.mapping != Mapping.UNMAPPED
+    )
+    return has_products and columns >= _LEAST_CODED_COLUMNS
+
+
+class Scan:
+    """Threads that race here may each build a scanner, and any of those gives the same answers."""
+
+    algorithm = "brute"
+
+    def __init__(self, stock: Stock) -> None:
+        self.final: engine_scan.Scanner | None = None
+        self._stock = stock
+        self._unscreened: engine_scan.Scanner | None = None
+        self._frame: tuple[Array, float] | None = None
+        self._cost_until_screen: float = _SCREEN_COST
+        if stock.rows.size >= _LEAST_EAGER_VALUES:
+            self.build_screen()
+
+    def searcher_for(self, queries: int) -> engine_scan.Scanner:
+        if self.final is not None:
+            return self.final
+        stock, packed_cost = self._stock, _PACKING_COST + queries * _TILE_COST
+        self._cost_until_screen -= min(queries, packed_cost)
+        if self._cost_until_screen <= 0 or (queries > packed_cost and stock.has_common_copies()):
+            return self.build_screen()
+        if self._unscreened is None or (self._frame is None and queries > packed_cost):
+            frame = self._find_frame() if queries > packed_cost else None
+            self._unscreened = engine_scan.Scanner(stock.kernels, stock.rows, stock.metric, None, frame)
+        return self._unscreened
+
+    def _find_frame(self) -> tuple[Array, float] | None:
+        kernels, rows, metric = self._stock[:3]
+        if self._frame is None and rows.shape[1] * (1 + (metric.mapping == Mapping.PERIODIC)) <= _MOST_SCREENED_COLUMNS:
+            self._frame = engine_scan.find_frame(kernels, rows, metric)
+        return self._frame
+
+    def build_screen(self) -> engine_scan.Scanner:
+        stock, frame, columns = self._stock, self._find_frame(), self._stock.rows.shape[1]
+        copies, coded = stock.earlier_copies(), is_coded(stock.metric, columns)
+        basis = find_basis(stock, frame) if coded and frame else None
+        room = stock.spare_bytes(copies) if coded or columns < 32 else 0
+        self.final = engine_scan.Scanner(*stock[:3], copies, frame, coded, basis, room, stock.n_jobs)
+        return self.final

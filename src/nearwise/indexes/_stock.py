@@ -1,0 +1,62 @@
+"""What a searcher is made from, and what an index needs of its maker."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise._arrays import Array
+from nearwise._core import engine_arrays, engine_search
+from nearwise._metrics import Metric
+
+_LEAST_ROWS_WITH_COPIES = 2048
+_COPIES_IN_SAMPLE = 12  # among sqrt(n) rows: a typical row then has some 24 copies in all
+
+
+class Source(Protocol):
+    algorithm: str
+
+    @property
+    def final(self) -> "engine_search.Searcher | None":
+        """The searcher, once it will change no more."""
+
+    def searcher_for(self, queries: int) -> "engine_search.Searcher":
+        """The core's searcher, about to be given so many queries."""
+
+
+class Stock(NamedTuple):
+    kernels: object
+    rows: Array
+    metric: Metric
+    input_itemsize: int
+    n_jobs: int | None
+
+    def spare_bytes(self, earlier_copies: Array | None) -> int:
+        """What the memory limits in docs/performance.md leave beside the rows."""
+        count, columns = self.rows.shape
+        given = self.rows.size * self.input_itemsize
+        limit = 2 * given if columns < 32 or self.input_itemsize == 1 else 3 * given // 2
+        limit += 12 * count if columns < 32 else 0
+        held = self.rows.nbytes + (0 if earlier_copies is None else earlier_copies.nbytes)
+        return max(limit - held - 16 * columns - 8192, 1 << 18)
+
+    def has_common_copies(self) -> bool:
+        if len(self.rows) < _LEAST_ROWS_WITH_COPIES:
+            return False
+        in_sample: list[int] = self._count_copies(self.rows[:: math.isqrt(len(self.rows))]).tolist()
+        return sum(in_sample) >= _COPIES_IN_SAMPLE
+
+    def earlier_copies(self) -> NDArray[np.uint16] | None:
+        """How many equal rows precede each row, where that is often enough to slow searches."""
+        return self._count_copies(self.rows) if self.has_common_copies() else None
+
+    def _count_copies(self, rows: Array) -> NDArray[np.uint16]:
+        counts = np.empty(len(rows), np.uint16)
+        engine_arrays.count_earlier_copies(self.kernels, rows, counts)
+        return counts
+
+
+def spread_out(count: int, rows: int) -> NDArray[np.intp]:
+    """Row numbers from a golden-ratio sequence: any first few are spread evenly, and follow no period."""
+    return (np.arange(1, count + 1) * 0.6180339887498949 % 1 * rows).astype(np.intp)

@@ -1,0 +1,110 @@
+"""Trees give the oracle's answers, and so those of BruteForce, bit for bit."""
+
+import numpy as np
+import pytest
+from datasets import KINDS, as_dtype, gaussian, problems, split
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import TREE_METRICS, assert_exact, assert_hits, assert_same, first_wanted, metric_id, rank
+
+import nearwise as nw
+from nearwise._core import engine_search
+
+pytestmark = pytest.mark.usefixtures("level")
+
+TREES = [nw.KDTree, nw.BallTree]
+trees, metrics = st.sampled_from(TREES), st.sampled_from(TREE_METRICS)
+
+
+@given(problems(4000, 9) | problems(600, 70), trees, metrics, st.sampled_from([None, 1, 33, 10**9]), st.data())
+def test_any_problem(problem, tree_type, options, leaf_size, data):
+    X, Q = problem
+    ks = (1, data.draw(st.integers(2, 40)), data.draw(st.integers(1, len(X))))
+    assert_exact(tree_type(X, leaf_size=leaf_size, **options), rank(X, Q, **options), Q, ks)
+
+
+@given(problems(3000, 12), trees, metrics, st.floats(0, 1), st.integers(1, 40), st.data())
+def test_allowed_and_max_distance(problem, tree_type, options, share, k, data):
+    X, Q = problem
+    k, tree, ranking = min(k, len(X)), tree_type(X, **options), rank(X, Q, **options)
+    allowed = np.random.default_rng(k).random(len(X)) < share
+    limit = ranking[0][0, data.draw(st.integers(0, len(X) - 1))]
+    is_allowed, is_near = allowed[ranking[1]], ranking[0] <= limit
+    assert_same(tree.query(Q, k, allowed=allowed), first_wanted(ranking, is_allowed, k))
+    assert_same(tree.query(Q, k, max_distance=limit), first_wanted(ranking, is_near, k))
+    assert_hits(tree.query_radius(Q, limit, allowed=allowed), ranking, is_allowed & is_near)
+    assert_same([tree.count_radius(Q, limit, allowed=allowed)], [(is_allowed & is_near).sum(axis=1)])
+    assert_same([tree.count_radius(Q, limit)], [is_near.sum(axis=1)])
+
+
+def self_answers(index, k):
+    distances, indices = index.query(k=k)
+    radius = np.sort(distances[:, -1])[len(index) // 4]
+    hits, counts = index.query_radius(r=radius), index.count_radius(r=radius)
+    return distances, indices, hits.distances, hits.indices, hits.offsets, counts, index.query_pairs(radius)
+
+
+@given(problems(900, 12), trees, metrics, st.integers(1, 20))
+def test_self_queries(problem, tree_type, options, k):
+    X = np.concatenate([problem[0], problem[0][:5]])
+    k = min(k, len(X) - 1)
+    assert_same(self_answers(tree_type(X, **options), k), self_answers(nw.BruteForce(X, **options), k))
+
+
+@pytest.mark.parametrize("tree_type", TREES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_deep_trees_and_sorted_batches(kind, tree_type, rng):
+    X, Q = split(rng, kind, 17_000, 600, 3)
+    for dtype in ("f4", "f8"):
+        tree, scan = tree_type(as_dtype(X, dtype)), nw.BruteForce(as_dtype(X, dtype))
+        for k in (1, 10, 40):
+            assert_same(tree.query(Q, k), scan.query(Q, k))
+
+
+@pytest.mark.parametrize("tree_type", TREES)
+@pytest.mark.parametrize("rows", [1, 31, 32, 33, 64, 65, 255, 256, 257, 289, 2048, 2049])
+def test_sizes_at_the_edges_of_leaves_and_nodes(rows, tree_type, rng):
+    X, Q = split(rng, gaussian, rows, 9, 2)
+    assert_exact(tree_type(X), rank(X, Q), Q, ks=(1, 9, rows))
+
+
+@pytest.mark.parametrize("tree_type", TREES)
+@pytest.mark.parametrize("options", [m for m in TREE_METRICS if m["metric"] != "cosine"], ids=metric_id)
+@pytest.mark.parametrize("scale", [1e140, 1e-116, 1e-170, 5e-324])
+def test_the_ends_of_float64(scale, options, tree_type, rng):
+    X, Q = (np.round(rows * 20) * scale for rows in split(rng, gaussian, 300, 9, 3))
+    X[::50] = 1
+    assert_exact(tree_type(X, **options), rank(X, Q, **options), Q)
+
+
+@pytest.mark.parametrize("tree_type", TREES)
+def test_a_tiny_query_beside_ordinary_rows(tree_type):
+    X, Q = [[1, 0], [0, 0], [0, 1]], [[1e-200, 0], [0, 0]]
+    assert_exact(tree_type(X), rank(X, Q), Q)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f8", "f2", "i8"])
+def test_one_query_at_a_time(dtype, index_type, rng):
+    X, Q = np.round(gaussian(rng, 3000, 3) * 3), np.round(gaussian(rng, 40, 6) * 3).astype(dtype)[:, ::2]
+    index, (distances, indices) = index_type(X), rank(X, Q)
+    for i, query in enumerate(Q):
+        assert_same(index.query(query, 4), (distances[i, :4], indices[i, :4]))
+        assert_same(index.query(query[None], 1), (distances[i, None, :1], indices[i, None, :1]))
+    assert isinstance(index.query(Q[0]), nw.Neighbors)
+
+
+CROWDED = {
+    "equal": lambda rng: np.full((50_000, 3), 0.1),
+    "few levels": lambda rng: rng.integers(0, 4, (50_000, 3)) / 10,
+    "on a line": lambda rng: np.arange(50_000)[:, None] * [1.0, 2, 3],
+    "far-apart clusters": lambda rng: rng.random((50_000, 3)) + rng.choice([-1e12, 0, 1e12], (50_000, 1)),
+    "an outlier": lambda rng: np.insert(rng.random((50_000, 3)), 25_000, 1e140, axis=0),
+    "tiny": lambda rng: rng.random((50_000, 3)) * 1e-100,
+}
+
+
+@pytest.mark.parametrize("tree_type", TREES)
+@pytest.mark.parametrize("name", CROWDED)
+def test_awkward_rows_are_still_pruned(name, tree_type, rng):
+    X = CROWDED[name](rng)
+    assert engine_search.leaves_scanned(tree_type(X)._source.final, X[1::500], 10, None) < 100 * 60
