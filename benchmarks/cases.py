@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from benchmarks import data
+from benchmarks.contenders import DROP_IN_CALLS
 
 LEVEL = 0.9  # where there is no other target: never more than a tenth behind
 
@@ -19,6 +22,8 @@ class Case:
     peers: tuple = BATCH_PEERS
     target: float = LEVEL
     target_with_build: float | None = None
+    target_of_build: float | None = None
+    index: str | None = None  # of ours, if not BruteForce
     dtype: str = "float32"  # as nearwise is given it; peers get float32, converted beforehand, or float64
     queries: int | None = None  # only the first so many
     one_at_a_time: bool = False
@@ -71,7 +76,7 @@ def topk(rows, length, k, **fields):
     return Case(name, "topk", data.gaussian(1, length, rows), {"k": k}, ("faiss", "numpy"), **fields)
 
 
-CASES = [
+BRUTE_FORCE_CASES = [
     *(replace(case, target=8, target_with_build=4) for case in IMAGES),
     *(
         search(name, load, target=3, target_with_build=2, charted=True, quick="x 384" in name or "word" in name)
@@ -114,3 +119,76 @@ CASES = [
     topk(2, 10_000_000, 10),
     topk(500_000, 50, 5),
 ]
+
+TREE_PEERS = ("flannrust", "pykdtree", "quitefastmst", "napf", "scipy")
+LIDAR = data.table("lidar_lonestar", 200_000, transform=data.centred)
+CITIES = data.table("geonames_cities500", 80_000)
+MILLION = data.uniform(1_000_000, 3, 500_000)
+LETTER = data.table("letter", 5000)
+TABLES = [
+    ("letter, 16 columns", LETTER),
+    ("diamonds, 9 columns", data.table("diamonds", 10_000, transform=data.standardised)),
+    ("30 clusters, 50,000 x 10", data.clusters(50_000, 10, 5000, 30, 0.17)),
+    ("a 5-dimensional surface, 50,000 x 30", data.curved(50_000, 30, 5000, 5)),
+]
+
+
+def tree(name, load, k=10, dtype="float64", target=2.5, peers=TREE_PEERS[:3], target_of_build=2, **fields):
+    options = {"dtype": dtype, "target": target, "peers": peers, "target_of_build": target_of_build, **fields}
+    return search(f"KDTree: {name}, {dtype}, k={k}", load, k, index="KDTree", **options)
+
+
+def ball_tree(name, load, **fields):
+    options = {"index": "BallTree", "peers": ("sklearn-ball",), "dtype": "float64", "target": 10, "target_of_build": 3}
+    return search(f"BallTree: {name}", load, **options, **fields)
+
+
+def tree_job(job, name, load, parameters, peers, target):
+    return Case(f"KDTree: {name}", job, load, parameters, peers, target, index="KDTree", dtype="float64")
+
+
+def drop_in(call, **options):
+    name, target = f"drop-in: {call}{', periodic' * bool(options)}", 1 if "at a time" in call else 2
+    load = data.uniform(100_000, 3, 50_000)
+    return Case(name, "drop-in", load, {"call": call, **options}, ("scipy",), target, dtype="float64")
+
+
+TREE_CASES = [
+    tree("LiDAR", LIDAR, peers=TREE_PEERS, charted=True),
+    *(
+        tree("LiDAR", LIDAR, k, dtype)
+        for k, dtype in [(1, "float64"), (100, "float64"), (1, "float32"), (10, "float32")]
+    ),
+    tree("LiDAR, shuffled queries", data.table("lidar_lonestar", 200_000, True, data.centred)),
+    *(tree("range scan", data.table("scan_rs1", 40_000), k, "float32") for k in (1, 10, 100)),
+    *(tree("cities", CITIES, k, charted=k == 10) for k in (1, 10, 100)),
+    tree("a million uniform", MILLION, 1, "float32", 4),
+    tree("a million uniform", MILLION, 10, "float64", 4, charted=True),
+    tree("ten million uniform", data.uniform(10_000_000, 3, 200_000), 10, "float32", 4, TREE_PEERS[:1]),
+    tree("a thousand uniform", data.uniform(1000, 3, 1000), 10, "float64", LEVEL, TREE_PEERS, LEVEL, quick=True),
+    tree("LiDAR, one query", LIDAR, 1, "float64", 1, ("flannrust", "scipy"), None, one_at_a_time=True, queries=200),
+    tree_job("self", "LiDAR, self-query", LIDAR, {"k": 10}, TREE_PEERS[:3], 2.5),
+    tree_job("radius", "LiDAR, radius", LIDAR, {"r": 0.1}, ("flannrust", "napf", "scipy"), 3),
+    tree_job("radius", "a million uniform, radius", MILLION, {"r": 0.015}, ("flannrust", "napf"), 3),
+    ball_tree("LiDAR", LIDAR, queries=50_000),
+    ball_tree(
+        "cities, haversine", data.table("geonames_cities500", 10_000, True, np.radians), metric={"metric": "haversine"}
+    ),
+    ball_tree("letter", LETTER),
+    *(
+        search(
+            f"Index: {name}",
+            load,
+            5,
+            index="Index",
+            peers=("sklearnex", "faiss-blas", *TREE_PEERS[:3]),
+            target=2,
+            target_with_build=2,
+        )
+        for name, load in TABLES
+    ),
+    *map(drop_in, DROP_IN_CALLS),
+    drop_in("query, k=10, all workers", boxsize=1),
+]
+
+CASES = BRUTE_FORCE_CASES + TREE_CASES

@@ -3,17 +3,27 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from benchmarks.contenders import drop_in
+from benchmarks.stopwatch import fingerprint
+
 
 def true_distances(X, Q, metric="euclidean", **options):
     X, Q = X.astype(float), Q.astype(float)
     if metric == "inner_product":
         return -np.einsum("ik,jk->ij", Q, X)
+    if metric == "haversine":
+        north, east = (np.sin((Q[:, None, axis] - X[:, axis]) / 2) ** 2 for axis in (0, 1))
+        return 2 * np.arcsin(np.sqrt(north + np.cos(Q[:, :1]) * np.cos(X[:, 0]) * east))
     return cdist(Q, X, {"manhattan": "cityblock"}.get(metric, metric), **options)
 
 
 def share_right(case, X, Q, answers, tolerance):
     """The share of the answers that are right to a relative tolerance. Tied rows are equally right."""
-    options, Q = dict(case.parameters), Q[: len(answers)]
+    options = dict(case.parameters)
+    if case.job == "drop-in":
+        build, run = drop_in(package="scipy", **options)
+        return float(np.isclose(answers, fingerprint(run(build(X), Q)), 1e-11, 0))
+    Q = (X if case.job == "self" else Q)[: len(answers)]
     if case.job == "matrix":
         return np.isclose(answers, true_distances(X, Q, "sqeuclidean"), max(tolerance, 1e-4), 0).mean()
     if case.job == "radius":
@@ -21,5 +31,6 @@ def share_right(case, X, Q, answers, tolerance):
         return np.isclose(answers, counts, tolerance, 0).mean()
     k = options.pop("k")
     values = Q if case.job == "topk" else true_distances(X, Q, **options)
+    best = np.sort(np.partition(values, k, axis=1)[:, : k + 1], axis=1)
     found = np.sort(np.take_along_axis(values, answers.astype(np.intp), axis=1), axis=1)
-    return np.isclose(found, np.sort(values, axis=1)[:, :k], tolerance, 0).mean()
+    return np.isclose(found, best[:, 1:] if case.job == "self" else best[:, :k], tolerance, 0).mean()

@@ -4,11 +4,15 @@ A contender takes a case's parameters and returns ``build(X)`` and ``run(built, 
 """
 
 import importlib.util
+import os
 from functools import partial
 
 import numpy as np
 
 from benchmarks.data import Absent
+
+CORES = os.cpu_count()
+FEW = 16  # answers that are checked
 
 
 def _import(name):
@@ -21,12 +25,104 @@ def _unchanged(X):
     return X
 
 
-def nearwise_search(k, **metric):
-    return partial(_import("nearwise").BruteForce, **metric), lambda index, Q: index.query(Q, k).indices
+def nearwise_search(k, index="BruteForce", **metric):
+    return partial(getattr(_import("nearwise"), index), **metric), lambda index, Q: index.query(Q, k).indices
 
 
-def nearwise_radius(r):
-    return _import("nearwise").BruteForce, lambda index, Q: np.diff(index.query_radius(Q, r).offsets)
+def nearwise_radius(r, index="BruteForce"):
+    return getattr(_import("nearwise"), index), lambda index, Q: np.diff(index.query_radius(Q, r).offsets)
+
+
+def nearwise_self(k, index):
+    return getattr(_import("nearwise"), index), lambda index, Q: index.query(k=k).indices
+
+
+def flannrust_search(k):
+    build = partial(_import("flannrust").KDTree, leaf_size=16, threads=CORES)
+    return build, lambda tree, Q: tree.query(Q, k=k, workers=CORES if len(Q) > 1 else 1)[1].reshape(len(Q), k)
+
+
+def flannrust_radius(r):
+    build, _ = flannrust_search(None)
+    return build, lambda tree, Q: [len(hits) for hits in tree.query_radius(Q, r * r, workers=CORES)[0][:FEW]]
+
+
+def napf_search(k):
+    return partial(_import("napf").KDT, leaf_size=16, nthread=CORES), lambda tree, Q: tree.knn_search(Q, k)[1]
+
+
+def napf_radius(r):
+    def run(tree, Q):
+        found = tree.radius_search(Q, r * r, True)[0]
+        return [len(found[i]) for i in range(FEW)]
+
+    return napf_search(None)[0], run
+
+
+def pykdtree_search(k):
+    return _import("pykdtree.kdtree").KDTree, lambda tree, Q: tree.query(Q, k)[1].reshape(len(Q), k)
+
+
+def quitefastmst_search(k):
+    """It builds in every call, so its time for queries includes that."""
+    function = _import("quitefastmst").knn_euclid
+    return _unchanged, lambda X, Q: function(X, k, Q)[1]
+
+
+def quitefastmst_self(k):
+    function = _import("quitefastmst").knn_euclid
+    return _unchanged, lambda X, Q: function(X, k)[1]
+
+
+def scipy_search(k):
+    build = partial(_import("scipy.spatial").cKDTree, balanced_tree=False, compact_nodes=False)
+    return build, lambda tree, Q: tree.query(Q, k, workers=CORES if len(Q) > 1 else 1)[1].reshape(len(Q), k)
+
+
+def scipy_radius(r):
+    build, _ = scipy_search(None)
+    return build, lambda tree, Q: [len(hits) for hits in tree.query_ball_point(Q, r, workers=CORES)[:FEW]]
+
+
+def without_itself(search):
+    """A self-query, from a peer that has none."""
+
+    def contender(k):
+        build, run = search(k + 1)
+        return lambda X: (build(X), X), lambda built, Q: run(*built)[:, 1:]
+
+    return contender
+
+
+DROP_IN_CALLS = {
+    "query": lambda tree, other: tree.query(other.data)[1],
+    "query, k=10, all workers": lambda tree, other: tree.query(other.data, 10, workers=-1)[1],
+    "query, p=3": lambda tree, other: tree.query(other.data[:10_000], 10, p=3)[1],
+    "query, one point at a time": lambda tree, other: [tree.query(x)[1] for x in other.data[:2000]],
+    "query_ball_point": lambda tree, other: tree.query_ball_point(other.data, 0.04),
+    "query_ball_point, one at a time": lambda tree, other: [tree.query_ball_point(x, 0.03) for x in other.data[:2000]],
+    "query_ball_tree": lambda tree, other: other.query_ball_tree(tree, 0.04),
+    "query_pairs, a set": lambda tree, other: tree.query_pairs(0.025),
+    "query_pairs, an array": lambda tree, other: tree.query_pairs(0.04, output_type="ndarray"),
+    "count_neighbors": lambda tree, other: other.count_neighbors(tree, 0.1),
+    "count_neighbors, 20 radii": lambda tree, other: other.count_neighbors(tree, np.linspace(0, 0.06, 20)),
+    "count_neighbors, weighted": lambda tree, other: other.count_neighbors(
+        tree, 0.06, weights=(other.data[:, 0], None)
+    ),
+    "sparse_distance_matrix": lambda tree, other: other.sparse_distance_matrix(tree, 0.02),
+    "sparse_distance_matrix, coo": lambda tree, other: other.sparse_distance_matrix(tree, 0.04, 2, "coo_matrix"),
+}
+
+
+def drop_in(call, package, **options):
+    """The queries' own tree is made once, in the first round, so only the best round's time means anything."""
+    tree_type, others = partial(_import(f"{package}.spatial").cKDTree, **options), []
+
+    def run(tree, Q):
+        others.extend(() if others else [tree_type(Q)])
+        return DROP_IN_CALLS[call](tree, others[0])
+
+    return tree_type, run
 
 
 def _faiss_builder(metric="euclidean", p=2, always_blas=False, panorama=False):
@@ -57,11 +153,11 @@ def faiss_radius(r, **options):
     return _faiss_builder(**options), lambda index, Q: np.diff(index.range_search(Q, r * r)[0])
 
 
-def sklearn_search(k, package="sklearn", **metric):
+def sklearn_search(k, package="sklearn", algorithm="brute", **metric):
     model = _import(f"{package}.neighbors").NearestNeighbors
-    # Threads make only its chunked path faster; the others have their own.
-    n_jobs = -1 if metric.get("metric") == "cosine" else None
-    return lambda X: model(algorithm="brute", n_jobs=n_jobs, **metric).fit(X), lambda fit, Q: fit.kneighbors(Q, k)[1]
+    # Its other paths have threads of their own.
+    n_jobs = -1 if algorithm != "brute" or metric.get("metric") == "cosine" else None
+    return lambda X: model(algorithm=algorithm, n_jobs=n_jobs, **metric).fit(X), lambda fit, Q: fit.kneighbors(Q, k)[1]
 
 
 def sklearn_radius(r):
@@ -111,12 +207,28 @@ CONTENDERS = {
         "faiss-blas": partial(faiss_search, always_blas=True),
         "faiss-panorama": partial(faiss_search, panorama=True),
         "sklearn": sklearn_search,
+        "sklearn-ball": partial(sklearn_search, algorithm="ball_tree"),
+        "flannrust": flannrust_search,
+        "napf": napf_search,
+        "pykdtree": pykdtree_search,
+        "quitefastmst": quitefastmst_search,
+        "scipy": scipy_search,
     },
+    "self": {
+        "nearwise": nearwise_self,
+        "flannrust": without_itself(flannrust_search),
+        "pykdtree": without_itself(pykdtree_search),
+        "quitefastmst": quitefastmst_self,
+    },
+    "drop-in": {"nearwise": partial(drop_in, package="nearwise"), "scipy": partial(drop_in, package="scipy")},
     "radius": {
         "nearwise": nearwise_radius,
         "faiss": faiss_radius,
         "faiss-blas": partial(faiss_radius, always_blas=True),
         "sklearn": sklearn_radius,
+        "flannrust": flannrust_radius,
+        "napf": napf_radius,
+        "scipy": scipy_radius,
     },
     "matrix": {"nearwise": nearwise_matrix, "faiss": faiss_matrix, "sklearn": sklearn_matrix, "scipy": scipy_matrix},
     "topk": {"nearwise": nearwise_topk, "faiss": faiss_topk, "numpy": numpy_topk},

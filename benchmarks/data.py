@@ -104,3 +104,39 @@ def clusters(rows, columns, queries, count, spread):
 
 def categories(rows, columns, queries):
     return lambda folder: _split(np.random.default_rng(0).integers(0, 4, (rows + queries, columns)), queries)
+
+
+def table(name, queries, shuffled=False, transform=None):
+    """Rows from an archive, of which some become the queries. Both keep the source's order unless shuffled."""
+
+    def load(folder):
+        rows = _archive(folder, f"{name}.npz")["x"].astype(float)
+        rows = transform(rows) if transform else rows
+        order = np.random.default_rng(0).permutation(len(rows))
+        return rows[np.sort(order[queries:])], rows[order[:queries] if shuffled else np.sort(order[:queries])]
+
+    return load
+
+
+def centred(rows):
+    """Map coordinates would merge in float32."""
+    return rows - rows.mean(axis=0)
+
+
+def standardised(rows):
+    return centred(rows) / rows.std(axis=0)
+
+
+def uniform(rows, columns, queries):
+    return lambda folder: np.split(np.random.default_rng(0).random((rows + queries, columns)), [rows])
+
+
+def curved(rows, columns, queries, intrinsic):
+    """A surface of few dimensions among many columns."""
+
+    def load(folder):
+        rng = np.random.default_rng(0)
+        places, waves = rng.random((rows + queries, intrinsic)), rng.normal(0, 2, (intrinsic, columns))
+        return np.split(np.sin(places @ waves), [rows])
+
+    return load

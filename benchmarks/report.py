@@ -9,7 +9,16 @@ from pathlib import Path
 import nearwise as nw
 
 DOCS = Path(__file__).parent.parent / "docs"
-PEER_PACKAGES = ("scikit-learn-intelex", "faiss-cpu", "scikit-learn", "scipy")
+PEER_PACKAGES = (
+    "scikit-learn-intelex",
+    "faiss-cpu",
+    "scikit-learn",
+    "scipy",
+    "flannrust",
+    "napf",
+    "pykdtree",
+    "quitefastmst",
+)
 FAR_BEHIND = 1.5
 
 
@@ -80,13 +89,19 @@ class Results:
         rows = []
         for case, ours, peer, seconds, ratio, with_build in self.races():
             has_build, calls = (
-                case.job in ("search", "radius") and not case.one_at_a_time,
+                case.job in ("search", "radius", "self") and not case.one_at_a_time,
                 200 if case.one_at_a_time else 1,
             )
+            build = duration(max(ours["both"] - ours["query"], ours["build"])) if has_build else ""
+            if case.target_of_build:
+                builds = (
+                    times["build"] for label, times in self._peers(case.name).items() if "quitefastmst" not in label
+                )
+                build = f"{duration(ours['build'])}, {verdict(min(builds) / ours['build'], case.target_of_build)}"
             rows.append(
                 [
                     case.name,
-                    duration(ours["both"] - ours["query"]) if has_build else "",
+                    build,
                     duration(ours["query"] / calls),
                     f"{peer} {duration(seconds / calls)}",
                     verdict(ratio, case.target),
@@ -118,7 +133,7 @@ class Results:
             places, ratios = [i + shift for i in range(len(races))], [race[column] for race in races]
             axes.bar_label(axes.barh(places, ratios, 0.4, label=label, color=colour), fmt="%.1fx", padding=3)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(races)), [race[0].name for race in races])
+        axes.set_yticks(range(len(races)), [race[0].name.removesuffix(", float64, k=10") for race in races])
         axes.set(xlabel="times as fast as the fastest peer (the line)", title="Exact search for 10 neighbours")
         axes.margins(x=0.1)
         axes.spines[["top", "right"]].set_visible(False)

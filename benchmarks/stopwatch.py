@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.contenders import CONTENDERS
+from benchmarks.contenders import CONTENDERS, FEW
 
-CHECKED_QUERIES = 16
 ROUND_SECONDS = 0.1  # short jobs are repeated for this long
 
 _entered = {}  # in the contender's process
@@ -26,6 +25,15 @@ def fresh_process():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
+def fingerprint(result):
+    """A number that any of SciPy's kinds of result changes, whatever its order."""
+    if hasattr(result, "tocoo"):
+        return result.tocoo().data.sum()
+    if isinstance(result, (list, set)) or getattr(result, "dtype", None) == np.dtype(object):
+        return sum(sum(item) if isinstance(item, (list, tuple)) else item for item in result)
+    return np.sum(result)
+
+
 def enter(job, contender, parameters, one_at_a_time, files, dtype):
     build, run = CONTENDERS[job][contender](**parameters)
     X, Q = (np.load(file).astype(dtype) for file in files)
@@ -35,7 +43,9 @@ def enter(job, contender, parameters, one_at_a_time, files, dtype):
         def run(built, Q):
             return [run_all(built, q)[0] for q in Q]
 
-    _entered.update(build=build, run=run, X=X, Q=Q)
+    _entered.update(
+        build=build, run=run, digest=fingerprint if job == "drop-in" else lambda all: np.array(all[:FEW]), X=X, Q=Q
+    )
 
 
 def timed(function, *arguments):
@@ -54,7 +64,7 @@ def run_round():
         builds.append(build_seconds)
         sums.append(build_seconds + query_seconds)
         queries.append(query_seconds)
-        answers = np.array(answers[:CHECKED_QUERIES])
+        answers = _entered["digest"](answers)
         if query_seconds < 1:
             queries.append(timed(run, built, Q)[0])
     return Round(min(builds), min(queries), min(sums), answers)

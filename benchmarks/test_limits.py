@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 
 import nearwise as nw
+from benchmarks import data
+from benchmarks.cases import LIDAR, TABLES
 from benchmarks.data import Absent
 from benchmarks.stopwatch import fresh_process, timed
 
@@ -27,11 +29,11 @@ def best_time(function, *arguments):
     return min(timed(function, *arguments)[0] for _ in range(7))
 
 
-def index_bytes(columns, dtype):
+def index_bytes(columns, dtype, index_type=nw.BruteForce):
     X = uniform(100_000, columns, dtype) / (3 if dtype == "float64" else np.ones((), dtype))
     X = X.astype(dtype)
     tracemalloc.start()
-    index = nw.BruteForce(X)
+    index = index_type(X)
     index.query(X[:100])
     return (tracemalloc.get_traced_memory()[0] - 12 * len(X) * (columns < 32)) / X.nbytes
 
@@ -52,9 +54,9 @@ def scratch_megabytes(search):
     return resident_megabytes("VmHWM") - before - (result.distances.nbytes + result.indices.nbytes) / 2**20
 
 
-def speedup_of_two_threads():
-    X, Q = uniform(200_000, 96), uniform(5000, 96, seed=1)
-    one, two = (best_time(nw.BruteForce(X, n_jobs=n_jobs).query, Q, 10) for n_jobs in (1, 2))
+def speedup_of_two_threads(index_type, columns, queries):
+    X, Q = uniform(200_000, columns), uniform(queries, columns, seed=1)
+    one, two = (best_time(index_type(X, n_jobs=n_jobs).query, Q, 10) for n_jobs in (1, 2))
     return one / two
 
 
@@ -67,9 +69,19 @@ def cpu_time_with_too_many_threads():
     return seconds[0] / seconds[1]
 
 
-def build_time_of_ten_times_the_rows():
-    X = uniform(3_000_000, 64)
-    return best_time(nw.BruteForce, X) / best_time(nw.BruteForce, X[:300_000])
+def build_time_of_ten_times_the_rows(index_type, rows, columns):
+    X = uniform(10 * rows, columns)
+    return best_time(index_type, X) / best_time(index_type, X[:rows])
+
+
+CHOICES = dict([*TABLES, ("LiDAR", LIDAR), ("Gaussian 30,000 x 8", data.gaussian(30_000, 8, 5000))])
+
+
+def index_over_the_best(name, folder):
+    X, Q = CHOICES[name](folder)
+    time.sleep(0.3)  # for any BLAS threads that the loader left spinning
+    seconds = [best_time(kind(X).query, Q[:5000], 10) for kind in (nw.Index, nw.BruteForce, nw.KDTree, nw.BallTree)]
+    return seconds[0] / min(seconds[1:])
 
 
 def with_an_outlier(X, Q):
@@ -87,10 +99,10 @@ HARD_DATA = {
 }
 
 
-def slowdown(kind, rows, columns):
+def slowdown(kind, rows, columns, index_type=nw.BruteForce):
     usual = uniform(rows, columns), uniform(min(rows, 5000), columns, seed=1)
     hard = HARD_DATA[kind](usual[0].copy(), usual[1])
-    seconds = [best_time(lambda X, Q: nw.BruteForce(X).query(Q, 10), *arrays) for arrays in (hard, usual)]
+    seconds = [best_time(lambda X, Q: index_type(X).query(Q, 10), *arrays) for arrays in (hard, usual)]
     return seconds[0] / seconds[1]
 
 
@@ -119,26 +131,54 @@ LIMITS = [
         for columns in (32, 256)
     ),
     ("index over input, less 12 bytes a row, 3 columns", partial(index_bytes, 3, "float32"), 2),
+    *(
+        (
+            f"{kind.__name__} over input, less 12 bytes a row, {columns} columns",
+            partial(index_bytes, columns, "float64", kind),
+            2,
+        )
+        for kind in (nw.KDTree, nw.BallTree)
+        for columns in (3, 24)
+    ),
+    ("KDTree over input, 64 columns", partial(index_bytes, 64, "float32", nw.KDTree), 1.5),
     ("scratch MB, 10,000 queries, k=1,000", partial(scratch_megabytes, "nearest"), 256),
     ("scratch MB, a radius search with some 100 million hits", partial(scratch_megabytes, "radius"), 256),
-    ("speed of two threads over one", speedup_of_two_threads, -1.8),
+    ("speed of two threads over one", partial(speedup_of_two_threads, nw.BruteForce, 96, 5000), -1.8),
+    ("KDTree: the same", partial(speedup_of_two_threads, nw.KDTree, 3, 500_000), -1.8),
     ("CPU time of n_jobs=64 over the default", cpu_time_with_too_many_threads, 1.2),
-    ("build time of ten times the rows", build_time_of_ten_times_the_rows, 13),
+    ("build time of ten times the rows", partial(build_time_of_ten_times_the_rows, nw.BruteForce, 300_000, 64), 13),
+    ("KDTree: the same, to ten million", partial(build_time_of_ten_times_the_rows, nw.KDTree, 1_000_000, 3), 13),
     *(
         (f"time over uniform data: {kind}, {columns} columns", partial(slowdown, kind, 50_000, columns), 3)
         for kind in list(HARD_DATA)[:-1]
         for columns in (3, 64)
     ),
     ("time over uniform data: identity matrix, 700 columns", partial(slowdown, "identity matrix", 700, 700), 3),
+    *(
+        (f"{index_type.__name__}: time over uniform data: {kind}", partial(slowdown, kind, *shape, index_type), 3)
+        for index_type in (nw.KDTree, nw.BallTree)
+        for kind in HARD_DATA
+        for shape in [(700, 700) if kind == "identity matrix" else (50_000, 3)]
+    ),
     ("seconds from Ctrl-C to KeyboardInterrupt", seconds_to_stop, 0.2),
     ("milliseconds that the import adds to NumPy's", import_milliseconds, 30),
 ]
 
 
-@pytest.mark.parametrize(("name", "measure", "limit"), LIMITS, ids=[entry[0] for entry in LIMITS])
-def test_limit(name, measure, limit, results):
+def record(results, name, measure, limit):
     with fresh_process() as process:
         try:
             results.add_limit(name, process.submit(measure).result(), limit)
         except Absent as absent:
             pytest.skip(str(absent))
+
+
+@pytest.mark.parametrize("limit", LIMITS, ids=[limit[0] for limit in LIMITS])
+def test_limit(limit, results):
+    record(results, *limit)
+
+
+@pytest.mark.parametrize("name", CHOICES)
+def test_choice(name, results, request):
+    measure = partial(index_over_the_best, name, request.config.getoption("--data-dir"))
+    record(results, f"Index's time over the best index's: {name}", measure, 1.25)

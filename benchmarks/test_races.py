@@ -60,7 +60,8 @@ def test_race(case, contender, arrays_of, benchmark, results):
     with stopwatch.fresh_process() as process:
         try:
             X, Q, files = arrays_of(case)
-            entry = (case.job, contender, case.parameters, case.one_at_a_time, files, dtype)
+            parameters = {**case.parameters, "index": case.index} if is_ours and case.index else case.parameters
+            entry = (case.job, contender, parameters, case.one_at_a_time, files, dtype)
             process.submit(stopwatch.enter, *entry).result()
         except Absent as absent:
             pytest.skip(str(absent))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nearwise as nw
+from nearwise import spatial
 
 X = np.array([[0.0, 0], [3, 4], [6, 8], [3, 4]])
 
@@ -79,6 +80,22 @@ def test_aliases(options, distance):
     assert nw.BruteForce([[3, 4]], **options).query([0, 0]).distances == [distance]
 
 
+@pytest.mark.parametrize(
+    ("rows", "columns", "intrinsic", "metric", "algorithm"),
+    [
+        (50, 2, 2, "euclidean", "kd_tree"),
+        (50, 2, 2, "inner_product", "brute"),
+        (500, 16, 16, "euclidean", "brute"),
+        (60_000, 16, 16, "euclidean", "brute"),
+        (60_000, 16, 2, "euclidean", "kd_tree"),
+        (60_000, 48, 2, "manhattan", "kd_tree"),
+    ],
+)
+def test_index_chooses_by_intrinsic_dimension(rows, columns, intrinsic, metric, algorithm, rng):
+    data = np.sin(np.einsum("ik,kj->ij", rng.random((rows, intrinsic)), rng.normal(0, 3, (intrinsic, columns))))
+    assert nw.Index(data, metric=metric).algorithm == algorithm
+
+
 def test_description():
     index = nw.BruteForce(np.zeros((1200, 3)), metric="minkowski", p=3, n_jobs=2)
     assert repr(index) == "BruteForce(1,200 rows x 3 columns, metric='minkowski', p=3, n_jobs=2)"
@@ -128,8 +145,8 @@ def test_progress(search, capsys):
     assert "4/4" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", nw.__all__)
-def test_docstring_examples(name):
+@pytest.mark.parametrize("public", [*(getattr(nw, name) for name in nw.__all__), spatial.cKDTree])
+def test_docstring_examples(public):
     runner = doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(getattr(nw, name), name, globs=dict(vars(nw))):
+    for example in doctest.DocTestFinder().find(public, "example", globs=dict(vars(nw))):
         assert runner.run(example).failed == 0

@@ -62,7 +62,7 @@ BAD_ROWS = [
     (spoilt(None, object), TypeError, "None at row 2, column 1"),
     (spoilt("7", object), TypeError, "'7' at row 2, column 1"),
     (spoilt(1j, object), TypeError, "1j at row 2, column 1"),
-    (GOOD.astype(complex), TypeError, "complex"),
+    (GOOD.astype(complex), TypeError, "complex data"),
     (GOOD.astype(str), TypeError, "text"),
     (GOOD.astype("i8").astype("M8[s]"), TypeError, "datetime"),
     (np.ma.masked_invalid(spoilt(np.nan)), ValueError, "masked value at row 2, column 1"),

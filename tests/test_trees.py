@@ -53,12 +53,28 @@ def test_self_queries(problem, tree_type, options, k):
 
 @pytest.mark.parametrize("tree_type", TREES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_deep_trees_and_sorted_batches(kind, tree_type, rng):
+def test_deep_trees(kind, tree_type, rng):
     X, Q = split(rng, kind, 17_000, 600, 3)
     for dtype in ("f4", "f8"):
         tree, scan = tree_type(as_dtype(X, dtype)), nw.BruteForce(as_dtype(X, dtype))
         for k in (1, 10, 40):
             assert_same(tree.query(Q, k), scan.query(Q, k))
+
+
+@pytest.mark.parametrize("tree_type", TREES)
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean"])
+@pytest.mark.usefixtures("many_cores")
+def test_trees_large_enough_to_sort_their_queries(metric, tree_type, rng):
+    X, Q = split(rng, lambda *shape: gaussian(*shape)[:, [0, 1, 2, 0, 1, 2]], 24_000, 2000, 6)
+    tree, scan = tree_type(X, metric=metric, n_jobs=5), nw.BruteForce(X, metric=metric)
+    assert_same(self_answers(tree, 3), self_answers(scan, 3))
+    for queries in (Q, np.repeat(Q[:40], 30, axis=0), X[::-1], X):
+        radii = rng.random(len(queries)) / 4
+        assert_same(tree.query(queries, 3), scan.query(queries, 3))
+        assert_same(
+            list(vars(tree.query_radius(queries, radii)).values()),
+            list(vars(scan.query_radius(queries, radii)).values()),
+        )
 
 
 @pytest.mark.parametrize("tree_type", TREES)

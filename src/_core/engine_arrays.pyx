@@ -16,6 +16,7 @@ from platform.atomic cimport shared_add
 
 cdef enum:
     INTAKE_BYTES = 2 << 20  # a huge page, so that two threads seldom fault on the same one
+    BRIEF_VALUES = 4096
     MOST_BLOCK_ROWS = 576  # of x: enough to repay packing y (the matrix benchmark)
     MOST_BLOCK_VALUES = 1 << 19
     NARROW_OUTPUT = 32  # columns, below which the matrix is computed as its transpose
@@ -70,6 +71,10 @@ def take_in(kernels, source, copy, bint by_row, n_jobs):
         intake.chunk_rows = divide_up(intake.chunk_columns, intake.source.columns)
         intake.chunk_columns = intake.source.columns
         chunks = divide_up(intake.source.rows, intake.chunk_rows)
+    if 0 < values < BRIEF_VALUES:
+        intake.found = &total
+        pool.run_briefly(take_in_chunk, &intake)
+        return value_of(total.greatest), value_of(total.least_row), not total.lost
     intake.found = <Magnitudes*>malloc((chunks + 1) * sizeof(Magnitudes))
     if intake.found == NULL:
         raise MemoryError

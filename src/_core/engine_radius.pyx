@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from cpython.list cimport PyList_New, PyList_SetItem
-from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
@@ -21,6 +19,7 @@ from kernels.worker cimport Worker
 cdef enum:
     WAVE_HITS = 4 << 20  # held outside the result at one time
     LEAST_WAVE = 768  # queries
+    BRIEF_HITS = 4096
     WAVE_GROWTH = 64
 
 cdef const Pool* pool = import_pool()
@@ -81,7 +80,9 @@ cdef void write_hits(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
 cdef object extended(array, Py_ssize_t length):
     if array is None:
         return None
-    shape = (length, *array.shape[1:])
+    cdef object shape = length
+    if array.ndim == 2:
+        shape = (shape, 2)
     if len(array) == 0:
         return empty(shape, array.dtype)
     array.resize(shape, refcheck=False)  # realloc moves a large array's pages without copying them
@@ -108,7 +109,10 @@ cdef tuple gather_hits(Search* search, distances, indices, n_jobs, progress):
                 wave.offsets[i + 1] += wave.offsets[i]
             distances, indices = extended(distances, wave.offsets[stop]), extended(indices, wave.offsets[stop])
             wave.distances, wave.indices = <double*>data_of(distances), <int64_t*>data_of(indices)
-            pool.run(write_hits, &wave, batch_count(search), threads, None, NULL)
+            if batch_count(search) == 1 and wave.offsets[stop] < BRIEF_HITS:
+                pool.run_briefly(write_hits, &wave)
+            else:
+                pool.run(write_hits, &wave, batch_count(search), threads, None, NULL)
         finally:
             for i in range(batch_count(search)):
                 free(wave.held[i])
@@ -129,21 +133,3 @@ def pairs_within(searcher, radii, n_jobs, progress):
     cdef Search search = open_search(searcher, None, WITHIN, 0, radii, None)
     search.left_out, search.order = ROWS_UP_TO_OWN, BY_ROW
     return gather_hits(&search, None, empty((0, 2), int64), n_jobs, progress)[1]
-
-
-def as_lists(indices, offsets, Py_ssize_t rows):
-    """Each query's indices as a list."""
-    cdef const int64_t* flat = <int64_t*>data_of(indices)
-    cdef const int64_t* starts = <int64_t*>data_of(offsets)
-    cdef Py_ssize_t query, j
-    cdef list lists = [], hits
-    # Where each row is found several times, one int object for each is cheaper than one for each hit.
-    cdef list numbers = list(range(rows)) if len(indices) > 2 * rows else None
-    for query in range(len(offsets) - 1):
-        hits = PyList_New(starts[query + 1] - starts[query])
-        for j in range(starts[query], starts[query + 1]):
-            number = numbers[flat[j]] if numbers is not None else <object>flat[j]
-            Py_INCREF(number)
-            PyList_SetItem(hits, j - starts[query], number)
-        lists.append(hits)
-    return lists

@@ -12,7 +12,7 @@ from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport Matrix
 from kernels.tree_layout cimport middle_of, node_size, plan_levels
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Sapling, Tree
-from kernels.worker cimport PADDING, Worker, divide_up, round_up
+from kernels.worker cimport PADDING, Worker, divide_up, padded, round_up
 from platform.atomic cimport shared_add
 
 
@@ -20,6 +20,7 @@ cdef enum:
     TREE_BATCH = 128
     CHUNK_VALUES = 1 << 16
     BUILD_CYCLES_PER_VALUE = 30
+    CACHED_TREE_BYTES = 8 << 20  # a smaller tree is as fast for unsorted queries (the shuffled benchmarks)
     RANGES_PER_THREAD = 8
 
 cdef const Pool* pool = import_pool()
@@ -140,10 +141,12 @@ cdef class TreeSearcher:
         grow_tree(table, tree, matrix, split_columns, n_jobs)
 
         tree.searcher.search, tree.searcher.best_batch = table.search_tree, TREE_BATCH
+        tree.searcher.bytes_per_query = 17 * padded(tree.width)
         tree.searcher.cycles_per_query = 100 + min(
             100 * 1.6 ** min(tree.width, 64), matrix.rows * (1 + tree.width / 4.0)
         )
-        if tree.levels > 1:
+        # Wider points send each query to more leaves, so sorting the queries pays sooner.
+        if tree.levels > 1 and slots * tree.width * matrix.itemsize > CACHED_TREE_BYTES >> (4 if tree.width > 4 else 0):
             tree.searcher.locate, tree.searcher.bucket_count = table.locate_in_tree, tree.entries[1]
             tree.searcher.own_order = tree.row_numbers
         self.handle = PyCapsule_New(tree, "nearwise.Searcher", NULL)

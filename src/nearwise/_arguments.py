@@ -39,12 +39,12 @@ def as_k(k: int, available: int, what: str) -> int:
     return k
 
 
-def as_n_jobs(n_jobs: int | None) -> int | None:
+def as_n_jobs(n_jobs: int | None, name: str = "n_jobs") -> int | None:
     if n_jobs is None:
         return None
-    n_jobs = as_integer(n_jobs, "n_jobs")
+    n_jobs = n_jobs if type(n_jobs) is int else as_integer(n_jobs, name)
     if n_jobs == 0:
-        raise ValueError("n_jobs cannot be 0: pass a number of threads, or -1 or None for all")
+        raise ValueError(f"{name} cannot be 0: pass a number of threads, or -1 or None for all")
     return n_jobs
 
 

@@ -38,7 +38,7 @@ def as_real_array(data: Any, name: str) -> Array:
     kind = array.dtype.kind
     if kind not in "fiub":
         if kind != "O":
-            what = {"c": "complex numbers", "U": "text", "S": "text"}.get(kind, str(array.dtype))
+            what = {"c": "complex data", "U": "text", "S": "text"}.get(kind, str(array.dtype))
             raise TypeError(f"{name} must hold real numbers, not {what}")
         return _convert_objects(array, name)
     if array.dtype.isnative and array.flags.aligned:
@@ -107,7 +107,7 @@ def _refuse_integer(name: str, value: object, place: tuple[int, ...]) -> NoRetur
 
 def refuse_rounded_integers(data: Any, array: Array, name: str) -> None:
     """Look at the values as given: NumPy rounds integers silently when it puts them beside floats."""
-    if array.dtype.kind == "f" and array.ndim == 2 and hasattr(data, "columns"):
+    if array.dtype.kind == "f" and hasattr(data, "columns"):
         for column, label in enumerate(data.columns):
             if float(np.abs(array[:, column]).max()) >= SAFE_INTEGERS:
                 values = np.array((data.iloc[:, column] if hasattr(data, "iloc") else data[label]).to_list(), object)

@@ -52,7 +52,8 @@ def _narrow_long_doubles(array: Array, name: str) -> Array:
 def check_values(data: Any, rows: Array, name: str, metric: Metric, n_jobs: int | None) -> float:
     """Refuse values on which the distance would be wrong, and return the greatest magnitude."""
     greatest, least_row, _ = engine_arrays.take_in(_config.kernels, rows, None, metric.is_angular, n_jobs)
-    _judge(data, rows, name, metric, greatest, least_row)
+    if metric.mapping or metric.is_angular or not greatest < SAFE_INTEGERS:
+        _judge(data, rows, name, metric, greatest, least_row)
     return greatest
 
 
@@ -89,7 +90,7 @@ def _judge(data: Any, rows: Array, name: str, metric: Metric, greatest: float, l
             found = f"{name} has {'NaN' if np.isnan(rows[place]) else rows[place]} at {describe_place(place)}"
             if np.isfinite(rows[place]):
                 raise ValueError(f"{found}: a magnitude above {limit:g} overflows the distance, so rescale the data")
-            raise ValueError(f"{found}: every value must be finite")
+            raise ValueError(f"{found}: values must be finite")
         refuse_rounded_integers(data, rows, name)
     if metric.mapping == Mapping.ONTO_SPHERE:
         _check_places(rows, name, metric, greatest)
@@ -117,7 +118,7 @@ def _check_places(rows: Array, name: str, metric: Metric, greatest: float) -> No
 
 def wrapped(rows: Array, metric: Metric) -> Array:
     """Finite rows, brought into a periodic metric's box. They are copied only if some lie outside."""
-    if metric.mapping != Mapping.PERIODIC or metric.parameters is None:
+    if metric.parameters is None or metric.mapping != Mapping.PERIODIC:
         return rows
     periods = metric.parameters
     is_outside = (rows >= periods) | ((rows < 0) & (periods < np.inf))

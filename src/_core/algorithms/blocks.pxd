@@ -7,6 +7,7 @@ from algorithms.hunt cimport Hunt, Party, check_rows, shorten
 from algorithms.panels cimport (
     Deal, Packer, deal, first_row_at, floats_per_panel, open_packer, pack_panel, words_per_row,
 )
+from kernels.exact cimport MOST_MEASURED
 from kernels.shortlist cimport Shortlist, append
 from kernels.sweep cimport Hits, Panels, Probe, sweep
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES
@@ -128,7 +129,7 @@ cdef inline void sweep_block(const Party* party, Hunt** hunts, Py_ssize_t count,
 cdef inline void measure_panel(
     const Party* party, Hunt** hunts, Py_ssize_t count, Deal dealt, Py_ssize_t position
 ) noexcept nogil:
-    cdef int32_t[PANEL_ROWS] rows
+    cdef int32_t[MOST_MEASURED] rows
     cdef Py_ssize_t i, _lane, shown = 0, row = first_row_at(dealt, position)
     for _lane in range(PANEL_ROWS):
         rows[shown] = <int32_t>row

@@ -7,7 +7,7 @@ every dtype. Only the few values that pass get their exact key.
 from libc.math cimport INFINITY, isnan, nextafterf
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 
-from kernels.collector cimport OFFER_SIZE, Collector, conclude, narrow, offer
+from kernels.collector cimport OFFER_SIZE, Collector, conclude, offer
 from kernels.matrix cimport FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, Dtype, Matrix, address, has_dense_rows
 from kernels.metric cimport key_of, value_of
 from kernels.reading cimport read_span
@@ -143,8 +143,6 @@ cdef inline void search_selection(const Searcher* searcher, const Batch* batch, 
         collector = batch.collectors + i
         segment.start = start
         while segment.start < stop:
-            if segment.start > start and collector.limit == INT64_MAX:
-                narrow(collector, collector.k, worker)
             if (segment.start - start) // size % 64 == 63 and worker.should_stop(worker):
                 return
             select_in_segment(

@@ -11,7 +11,7 @@ from kernels.regions cimport Spot, ball_radius, sums_to_points
 from kernels.sums cimport has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
 from kernels.tree_layout cimport (
-    BLOCK_VECTORS, BRANCH_BITS, entry_at, least_copies_at, node_at, periods_of, rows_under, tree_kind,
+    BLOCK_VECTORS, BRANCH_BITS, block_at, entry_at, least_copies_at, node_at, periods_of, rows_under, tree_kind,
 )
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Sapling, Tree
 from kernels.vectors cimport lane_max, lane_min, lane_sum
@@ -29,7 +29,7 @@ cdef inline Matrix gathered_block(const Sapling* sapling, Py_ssize_t slot, char*
     cdef Matrix points = sapling.points, block = tree.blocks
     cdef Py_ssize_t lane, j, last = points.rows - 1
     cdef const char* point
-    block.data = scratch if tree.blocks.data == NULL else address(&block, slot // LEAF_BLOCK * tree.width, 0)
+    block.data = scratch if tree.blocks.data == NULL else block_at(tree, slot)
     for lane in range(LEAF_BLOCK):
         prefetch(address(&points, tree.row_numbers[min(slot + lane + SLOTS_AHEAD, last)], 0))
         point = address(&points, tree.row_numbers[min(slot + lane, last)], 0)
@@ -148,7 +148,7 @@ cdef inline void reach_from_centres(
             if tree.blocks.data == NULL:
                 block = gathered_block(sapling, slot, scratch)
             else:
-                block.data = address(&tree.blocks, slot // LEAF_BLOCK * tree.width, 0)
+                block.data = block_at(tree, slot)
             read_span(&block, 0, 0, tree.width * LEAF_BLOCK, values)
             for level in range(tree.levels):
                 for j in range(tree.width):

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, uint32_t
 
-from boundary.batches cimport Search
+from boundary.batches cimport NO_ROW, Search
 from boundary.buffers cimport allocate
 from boundary.tasks cimport Pool
 from kernels.matrix cimport Matrix, block_of
@@ -67,7 +67,7 @@ cdef inline int choose_sequence(Search* search, const Pool* pool, int threads, l
     search.sequence = NULL
     if searcher.locate == NULL or count < LEAST_SORTED_QUERIES:
         return 0
-    if search.queries.data == searcher.rows.data and count == searcher.rows.rows:
+    if search.left_out != NO_ROW and count == searcher.rows.rows:
         search.sequence = searcher.own_order
     elif not come_together(locating, pool):
         locating.buckets = <uint32_t*>allocate(owner, count * sizeof(uint32_t), np.empty)

@@ -37,10 +37,13 @@ cdef inline void write_nearest(
     cdef Metric metric = searcher.metric
     cdef Pairs found
     for i in range(batch.count):
+        found, start = batch.collectors[i].found, batch.numbers[i] * k
+        if k == found.count == 1:  # the loops below would take longer than a tree's search
+            distances[start], indices[start] = distance_of(&metric, found.keys[0]), found.rows[0]
+            continue
         if i + ANSWERS_AHEAD < batch.count:
             prefetch_span(<char*>(distances + batch.numbers[i + ANSWERS_AHEAD] * k), k * sizeof(double))
             prefetch_span(<char*>(indices + batch.numbers[i + ANSWERS_AHEAD] * k), k * sizeof(int64_t))
-        found, start = batch.collectors[i].found, batch.numbers[i] * k
         write_distances(&metric, found.keys, found.count, distances + start)
         for j in range(found.count):
             indices[start + j] = found.rows[j]

@@ -3,15 +3,14 @@
 A search reads ``limit`` to prune, and offers whatever it could not rule out.
 """
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.stdint cimport INT64_MAX, UINT64_MAX, int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
-from kernels.podium cimport LEAST_PODIUM_PLACES, PODIUM_PLACES, clear_podium, insert_all
-from kernels.ranking cimport Pairs, order, precedes
-from kernels.vectors cimport store
+from kernels.podium cimport PODIUM_PLACES, Entrants, insert_all
+from kernels.ranking cimport Pairs, append_lanes, order
 from kernels.worker cimport PADDING, Worker, round_up
-from platform.simd cimport F64_LANES, load_i64
+from platform.simd cimport *
 
 
 cdef enum Goal:
@@ -34,7 +33,7 @@ cdef struct Collector:
     Pairs found  # in an arena, except that WITHIN grows its own
     Py_ssize_t capacity
     Py_ssize_t k
-    Py_ssize_t accepted  # so far, whether still held or not
+    Py_ssize_t accepted  # COUNT only
     Py_ssize_t effort  # leaves that a tree scanned for it
     int64_t limit  # no greater key can be part of the answer...
     int64_t limit_row  # ...nor an equal one from this row on
@@ -46,7 +45,7 @@ cdef inline Py_ssize_t fixed_capacity(Goal goal, Py_ssize_t k) noexcept nogil:
     """Pairs that a collector needs from an arena. The spare k make trimming cost O(1) a pair."""
     if goal != NEAREST:
         return 0
-    return PADDING if k <= LEAST_PODIUM_PLACES else round_up(2 * k, PADDING // 2) + OFFER_SIZE + PADDING
+    return PADDING // 2 if k == 1 else round_up(2 * k, PADDING // 2) + OFFER_SIZE + PADDING
 
 
 cdef inline bint has_podium(const Collector* collector) noexcept nogil:
@@ -85,15 +84,20 @@ cdef inline bint make_room(Collector* collector, Py_ssize_t more, Worker* worker
     return True
 
 
+cdef inline always_inlined keep_only_k(Collector* collector) noexcept nogil:
+    """Once the k-th pair is in its place."""
+    cdef Pairs* found = &collector.found
+    found.count = collector.k
+    if found.keys[found.count - 1] <= collector.limit:
+        collector.limit, collector.limit_row = found.keys[found.count - 1], found.rows[found.count - 1]
+
+
 cdef inline void narrow(Collector* collector, Py_ssize_t rank, Worker* worker) noexcept nogil:
     """Lower the limit to the pair found at ``rank``. Below k that is a bet: see ``is_certain``."""
     cdef Pairs* found = &collector.found
-    if found.count >= collector.k:
-        if not has_podium(collector):
-            order(found[0], collector.k - 1, collector.k, worker)
-        found.count = collector.k
-        if found.keys[found.count - 1] <= collector.limit:
-            collector.limit, collector.limit_row = found.keys[found.count - 1], found.rows[found.count - 1]
+    if found.count >= collector.k and not has_podium(collector):
+        order(found[0], collector.k - 1, collector.k, worker)
+        keep_only_k(collector)
     if rank < collector.k and rank <= found.count:
         if not has_podium(collector):
             order(found[0], rank - 1, rank, worker)
@@ -101,52 +105,63 @@ cdef inline void narrow(Collector* collector, Py_ssize_t rank, Worker* worker) n
             collector.limit, collector.limit_row = found.keys[rank - 1], INT64_MAX
 
 
-cdef inline bint is_left_out(const Collector* collector, int64_t row) noexcept nogil:
-    return (row >= collector.first_left_out) & (row <= collector.own_row)
-
-
-cdef inline void keep(
-    Collector* collector, const int64_t* keys, const int64_t* rows, Py_ssize_t count, Worker* worker
-) noexcept nogil:
-    """Take up to OFFER_SIZE pairs that are within the limit and not left out."""
-    cdef Pairs* found = &collector.found
+cdef inline uint64_t left_out_lanes(const Collector* collector, const int32_t* rows, Py_ssize_t count) noexcept nogil:
+    cdef uint64_t mask = 0
     cdef Py_ssize_t i
-    collector.accepted += count
-    if has_podium(collector):
-        if found.count == 0:
-            clear_podium(found[0], collector.k)
-        insert_all(found[0], collector.k, keys, rows, count)
-        found.count += count
+    cdef i64v row, before = splat_i64(collector.first_left_out - 1), after = splat_i64(collector.own_row + 1)
+    for i from 0 <= i < count by F64_LANES:
+        row = widen_i32(rows + i)
+        mask |= <uint64_t>(less_lanes(before, row) & less_lanes(row, after)) << i
+    return mask
+
+
+cdef inline never_inlined append_entrants(
+    Collector* collector, const Entrants* entrants, Py_ssize_t count, Worker* worker
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if not make_room(collector, count, worker):
+        return
+    cdef Pairs found = collector.found
+    for i from 0 <= i < count by F64_LANES:
+        append_lanes(
+            &found, load_i64(entrants.keys + i), widen_i32(entrants.rows + i) + entrants.first_row,
+            (entrants.mask >> i) & ((1 << F64_LANES) - 1),
+        )
+    collector.found.count = found.count
+    if collector.goal == NEAREST and found.count >= (
+        collector.k if collector.limit_row == INT64_MAX else 2 * collector.k
+    ):
         narrow(collector, collector.k, worker)
-    elif collector.goal != COUNT and make_room(collector, count, worker):
-        for i from 0 <= i < count by F64_LANES:
-            store(found.keys + found.count + i, load_i64(keys + i))
-            store(found.rows + found.count + i, load_i64(rows + i))
-        found.count += count
-        if collector.goal == NEAREST and found.count >= 2 * collector.k:
-            narrow(collector, collector.k, worker)
+
+
+cdef inline always_inlined keep(
+    Collector* collector, Entrants entrants, Py_ssize_t count, Worker* worker
+) noexcept nogil:
+    """Take those of ``count`` entrants that are in the mask, which are within the limit and not left out."""
+    if has_podium(collector):
+        insert_all(&collector.found, collector.k, entrants)
+        collector.found.count += count_wide_bits(entrants.mask)
+        if collector.found.count >= collector.k:
+            keep_only_k(collector)
+    elif collector.goal == COUNT:
+        collector.accepted += count_wide_bits(entrants.mask)
+    else:
+        append_entrants(collector, &entrants, count, worker)
 
 
 cdef inline void offer(
     Collector* collector, const int64_t* keys, int64_t first_row, const int32_t* rows, Py_ssize_t count,
     Worker* worker,
 ) noexcept nogil:
-    """Offer up to OFFER_SIZE keys, whose rows are counted from ``first_row``."""
-    cdef int64_t[OFFER_SIZE] kept_keys
-    cdef int64_t[OFFER_SIZE] kept_rows
-    cdef Py_ssize_t i, kept = 0
-    cdef int64_t row, least = INT64_MAX
-    for i in range(count):
-        least = min(least, keys[i])
-    if least > collector.limit:
-        return
-    for i in range(count):
-        if count == OFFER_SIZE and keys[i] > collector.limit:  # in a full offer, most usually lose
-            continue
-        row = first_row + rows[i]
-        kept_keys[kept], kept_rows[kept] = keys[i], row
-        kept += precedes(keys[i], row, collector.limit, collector.limit_row) & (not is_left_out(collector, row))
-    keep(collector, kept_keys, kept_rows, kept, worker)
+    """Offer from 1 to OFFER_SIZE keys, whose rows are counted from ``first_row``. Both are read by whole vectors."""
+    cdef uint64_t mask = UINT64_MAX >> (OFFER_SIZE - count)
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by F64_LANES:
+        mask &= ~(<uint64_t>less_lanes(splat_i64(collector.limit), load_i64(keys + i)) << i)
+    if mask and collector.own_row >= 0:
+        mask &= ~left_out_lanes(collector, rows, count)
+    if mask:
+        keep(collector, Entrants(keys, rows, first_row, mask), count, worker)
 
 
 cdef inline void sort_found(Collector* collector, Worker* worker) noexcept nogil:

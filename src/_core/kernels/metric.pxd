@@ -59,10 +59,14 @@ cdef inline double two_to(int exponent) noexcept nogil:
     return ldexp(1, exponent)  # folded where the exponent is a constant
 
 
-cdef inline int64_t key_of(double value) noexcept nogil:
+cdef inline int64_t bits_of(double value) noexcept nogil:
     cdef int64_t bits
-    value += 0.0  # -0.0 becomes 0.0
     memcpy(&bits, &value, sizeof(bits))
+    return bits
+
+
+cdef inline int64_t key_of(double value) noexcept nogil:
+    cdef int64_t bits = bits_of(value + 0.0)  # -0.0 becomes 0.0
     return bits ^ ((bits >> 63) & INT64_MAX)
 
 

@@ -5,6 +5,7 @@ Both arrays must allow reading one vector past their end.
 """
 
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 from kernels.vectors cimport store
 from kernels.worker cimport Worker
@@ -13,6 +14,8 @@ from platform.simd cimport *
 
 cdef enum:
     SMALL_SORT = 6 * F64_LANES  # where counting ranks stops beating a partition (top-k, k=500)
+    PARTITION_BLOCK = 256
+    PARTITION_ROOM = PARTITION_BLOCK + F64_LANES
     LONG_PARTITION = 1 << 16  # long enough to look for Ctrl-C first
 
 cdef struct Pairs:
@@ -42,7 +45,7 @@ cdef inline always_inlined count_ranks(Pairs pairs, bint with_ties, int64_t* ran
             if with_ties:
                 rank = rank - precedes_lanes(splat_i64(pairs.keys[j]), splat_i64(pairs.rows[j]), key, row)
             else:
-                rank = rank - less_i64(splat_i64(pairs.keys[j]), key)
+                rank = pick_by_less(splat_i64(pairs.keys[j]), key, rank + 1, rank)
         store(ranks + i, rank)
 
 
@@ -81,19 +84,46 @@ cdef inline Py_ssize_t choose_pivot(Pairs pairs) noexcept nogil:
     return a + third * ((ab == bc) + 2 * ((ab != bc) & (ab == ac)))
 
 
-cdef inline Py_ssize_t partition(Pairs pairs) noexcept nogil:
-    """Put some pair in its final place, with the earlier ones before it, and return that place."""
-    cdef Py_ssize_t i, split = 0, last = pairs.count - 1
-    cdef int64_t pivot_key, pivot_row, key, row
-    swap(pairs, choose_pivot(pairs), last)
-    pivot_key, pivot_row = pairs.keys[last], pairs.rows[last]
-    for i in range(last):
-        key, row = pairs.keys[i], pairs.rows[i]
-        pairs.keys[i], pairs.rows[i] = pairs.keys[split], pairs.rows[split]
-        pairs.keys[split], pairs.rows[split] = key, row
-        split += precedes(key, row, pivot_key, pivot_row)
+cdef inline void append_lanes(Pairs* pairs, i64v keys, i64v rows, unsigned mask) noexcept nogil:
+    """Writes a whole vector, whatever the mask."""
+    store(pairs.keys + pairs.count, compress_i64(keys, mask))
+    store(pairs.rows + pairs.count, compress_i64(rows, mask))
+    pairs.count += count_bits(mask)
+
+
+cdef inline void move_pairs(Pairs to, Py_ssize_t place, Pairs source) noexcept nogil:
+    memcpy(to.keys + place, source.keys, source.count * sizeof(int64_t))
+    memcpy(to.rows + place, source.rows, source.count * sizeof(int64_t))
+
+
+cdef inline never_inlined partition(Pairs pairs, Py_ssize_t* place) noexcept nogil:
+    """Put some pair in its final place, with the earlier ones before it, and tell that place."""
+    cdef int64_t[4][PARTITION_ROOM] room
+    cdef Pairs early = Pairs(&room[0][0], &room[1][0], 0), late = Pairs(&room[2][0], &room[3][0], 0)
+    cdef Py_ssize_t i, start, stop, displaced, split = 0, last = pairs.count - 1
+    cdef i64v keys, rows, pivot_key, pivot_row
+    cdef unsigned is_early, is_real
+    cdef Py_ssize_t pivot = choose_pivot(pairs)
+    pivot_key, pivot_row = splat_i64(pairs.keys[pivot]), splat_i64(pairs.rows[pivot])
+    swap(pairs, pivot, last)
+    for start from 0 <= start < last by PARTITION_BLOCK:
+        stop = min(start + PARTITION_BLOCK, last)
+        early.count = late.count = 0
+        for i from start <= i < stop by F64_LANES:
+            keys, rows = load_i64(pairs.keys + i), load_i64(pairs.rows + i)
+            is_real = (1u << min(stop - i, <Py_ssize_t>F64_LANES)) - 1
+            is_early = less_lanes(keys, pivot_key) | (equal_lanes(keys, pivot_key) & less_lanes(rows, pivot_row))
+            append_lanes(&early, keys, rows, is_early & is_real)
+            append_lanes(&late, keys, rows, ~is_early & is_real)
+        # The late pairs of earlier blocks lie from `split` to `start`: those in the way go further back.
+        displaced = min(early.count, start - split)
+        if displaced:
+            move_pairs(pairs, start + early.count - displaced, part(pairs, split, split + displaced))
+        move_pairs(pairs, split, early)
+        move_pairs(pairs, stop - late.count, late)
+        split += early.count
     swap(pairs, split, last)
-    return split
+    place[0] = split
 
 
 cdef inline void order(Pairs pairs, Py_ssize_t first, Py_ssize_t stop, Worker* worker) noexcept nogil:
@@ -105,7 +135,7 @@ cdef inline void order(Pairs pairs, Py_ssize_t first, Py_ssize_t stop, Worker* w
             return
         if pairs.count > LONG_PARTITION and worker.should_stop(worker):
             return
-        split = partition(pairs)
+        partition(pairs, &split)
         # Recursion takes the shorter side, which keeps its depth logarithmic.
         if 2 * split < pairs.count:
             order(part(pairs, 0, split), first, stop, worker)

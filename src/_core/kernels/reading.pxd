@@ -111,6 +111,28 @@ cdef inline void read_row(const Matrix* matrix, Py_ssize_t row, double* out) noe
     read_span(matrix, row, 0, matrix.columns, out)
 
 
+cdef inline void gather_fast(
+    const fast_element* dtype, const Matrix* matrix, const int64_t* numbers, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef Matrix rows = matrix[0]
+    cdef Py_ssize_t i, j
+    for i in range(count):
+        for j in range(rows.columns):
+            out[i * rows.columns + j] = value_at(<const fast_element*>address(&rows, numbers[i] if numbers else i, j))
+
+
+cdef inline void read_rows(const Matrix* matrix, const int64_t* numbers, Py_ssize_t count, double* out) noexcept nogil:
+    """Those with the given numbers, or else the first ones. Short rows of floats take no call each."""
+    cdef Py_ssize_t i
+    if matrix.dtype == FLOAT64:
+        gather_fast(<double*>NULL, matrix, numbers, count, out)
+    elif matrix.dtype == FLOAT32:
+        gather_fast(<float*>NULL, matrix, numbers, count, out)
+    else:
+        for i in range(count):
+            read_row(matrix, numbers[i] if numbers else i, out + i * matrix.columns)
+
+
 cdef inline always_inlined prefetch_span(const char* start, Py_ssize_t size) noexcept nogil:
     """Inlined by force: GCC takes a function that only prefetches for one that does nothing."""
     cdef Py_ssize_t offset

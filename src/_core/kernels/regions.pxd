@@ -11,7 +11,7 @@ from libc.stdint cimport uint8_t
 
 from kernels.mapping cimport exact_rounding
 from kernels.matrix cimport FLOAT16, FLOAT32, FLOAT64, Dtype
-from kernels.metric cimport EUCLIDEAN, MetricKind, key_of, two_to
+from kernels.metric cimport EUCLIDEAN, MetricKind, bits_of, two_to
 from kernels.reading cimport fast_element, half, vector_at
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares, combine, exact_term
 from kernels.types cimport BRANCHES, LEAF_BLOCK
@@ -36,7 +36,7 @@ cdef inline f64v add_gap(const TreeTerm* term, f64v total, f64v gap) noexcept no
     return combine(term, total, exact_term(term, gap, splat_f64(0)))
 
 
-cdef inline always_inlined sums_to_points(
+cdef inline always_inlined loop_over_points(
     const TreeTerm* term, int vectors, Spot spot, const fast_element* points, f64v* sums
 ) noexcept nogil:
     """The points are axis-major: ``vectors`` vectors of each column in turn."""
@@ -56,6 +56,18 @@ cdef inline always_inlined sums_to_points(
         sums[v] = totals[v]
 
 
+cdef inline always_inlined sums_to_points(
+    const TreeTerm* term, int vectors, Spot spot, const fast_element* points, f64v* sums
+) noexcept nogil:
+    """The same loop, with the commonest widths made constant so that it unrolls."""
+    if TreeTerm is Squares and sizeof(fast_element) >= 4 and spot.periods == NULL and spot.width == 3:
+        loop_over_points(term, vectors, Spot(spot.values, 3, NULL), points, sums)
+    elif TreeTerm is Squares and sizeof(fast_element) >= 4 and spot.periods == NULL and spot.width == 2:
+        loop_over_points(term, vectors, Spot(spot.values, 2, NULL), points, sums)
+    else:
+        loop_over_points(term, vectors, spot, points, sums)
+
+
 cdef inline always_inlined sums_to_block(
     const TreeTerm* term, Spot spot, Dtype dtype, const char* block, f64v* sums
 ) noexcept nogil:
@@ -69,7 +81,7 @@ cdef inline always_inlined sums_to_block(
         sums_to_points(term, LEAF_BLOCK // F64_LANES, spot, <const uint8_t*>block, sums)
 
 
-cdef inline always_inlined sums_to_boxes(
+cdef inline always_inlined loop_over_boxes(
     const TreeTerm* term, bint farthest, Spot spot, const double* node, f64v* sums
 ) noexcept nogil:
     """The least, or the greatest, that any point of each box can have."""
@@ -89,6 +101,17 @@ cdef inline always_inlined sums_to_boxes(
             totals[v] = add_gap(term, totals[v], gap)
     for v in range(vectors):
         sums[v] = totals[v]
+
+
+cdef inline always_inlined sums_to_boxes(
+    const TreeTerm* term, bint farthest, Spot spot, const double* node, f64v* sums
+) noexcept nogil:
+    if TreeTerm is Squares and spot.periods == NULL and spot.width == 3:
+        loop_over_boxes(term, farthest, Spot(spot.values, 3, NULL), node, sums)
+    elif TreeTerm is Squares and spot.periods == NULL and spot.width == 2:
+        loop_over_boxes(term, farthest, Spot(spot.values, 2, NULL), node, sums)
+    else:
+        loop_over_boxes(term, farthest, spot, node, sums)
 
 
 cdef inline double ball_radius(MetricKind kind, double greatest_sum, Py_ssize_t width) noexcept nogil:
@@ -121,16 +144,15 @@ cdef inline unsigned lanes_at_most(int vectors, const f64v* sums, double bound) 
     return mask
 
 
-cdef inline int least_lane(const f64v* sums, unsigned mask) noexcept nogil:
+cdef inline always_inlined find_least_lane(const f64v* sums, unsigned mask, int* lane) noexcept nogil:
     """Of the BRANCHES sums, about the least of those in the mask: its lowest bits make way for its number."""
     cdef f64v least = splat_f64(INFINITY)
-    cdef i64v numbers, tagged
+    cdef i64v numbers, tagged, is_in
     cdef int v
     for v in range(BRANCHES // F64_LANES):
         numbers = lane_numbers_i64() + v * F64_LANES
+        is_in = splat_i64(mask) & (splat_i64(1) << numbers)
         tagged = (bits_of_f64(min_f64(sums[v], splat_f64(DBL_MAX))) & ~(BRANCHES - 1)) | numbers
-        # All ones is a NaN, which the minimum passes over.
-        least = min_f64(
-            f64_of_bits(tagged | equal_i64(splat_i64(mask) & (splat_i64(1) << numbers), splat_i64(0))), least
-        )
-    return key_of(lane_min(least)) & (BRANCHES - 1)
+        tagged = pick_by_less(splat_i64(0), is_in, tagged, bits_of_f64(splat_f64(INFINITY)))
+        least = min_f64(f64_of_bits(tagged), least) if v else f64_of_bits(tagged)
+    lane[0] = bits_of(lane_min(least)) & (BRANCHES - 1)

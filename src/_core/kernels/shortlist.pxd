@@ -100,7 +100,7 @@ cdef inline float count_for_rank(const f32v* scores, Py_ssize_t vectors, Py_ssiz
     for i in range(vectors):
         below = splat_i32(0)
         for j in range(vectors * F32_LANES):
-            below = below - less_f32(splat_element(scores, j), scores[i])
+            below = count_if_less(below, splat_element(scores, j), scores[i])
         is_early = (below - <int32_t>rank) >> 31
         bound = max_f32(f32_of_bits((bits_of_f32(scores[i]) & is_early) | (bits_of_f32(bound) & ~is_early)), bound)
     return lane_max(bound)

@@ -11,7 +11,7 @@ So one pass of vectors bounds all eight. A leaf is one or more blocks of 32 poin
 
     a block:      | x * 32 | y * 32 | ...
 
-and ``row_numbers`` says which row each slot holds. ``blocks`` views each such run of 32 as a row.
+and ``row_numbers`` says which row each slot holds. ``blocks`` views the first block as a matrix.
 """
 
 from libc.stdint cimport uint16_t
@@ -40,6 +40,10 @@ cdef inline double* node_at(const Tree* tree, int level, Py_ssize_t node) noexce
 cdef inline double* entry_at(const Tree* tree, int level, Py_ssize_t entry) noexcept nogil:
     """Its values lie BRANCHES apart."""
     return node_at(tree, level, entry >> BRANCH_BITS) + (entry & (BRANCHES - 1))
+
+
+cdef inline char* block_at(const Tree* tree, Py_ssize_t slot) noexcept nogil:
+    return tree.blocks.data + slot * tree.width * tree.blocks.itemsize
 
 
 cdef inline uint16_t* least_copies_at(const Tree* tree, int level, Py_ssize_t entry) noexcept nogil:

@@ -67,7 +67,7 @@ cdef struct Selection:
 cdef enum:
     BRANCHES = 8
     LEAF_BLOCK = 32  # rows
-    MOST_LEVELS = 10
+    MOST_LEVELS = 8  # a byte for each fits 64 bits
 
 # See tree_layout.pxd.
 cdef struct Tree:

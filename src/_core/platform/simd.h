@@ -21,6 +21,10 @@
 #include "simd_one_lane.h"
 #endif
 
+#ifndef count_if_less
+#define count_if_less(counts, a, b) ((counts) - is_less(a, b))
+#endif
+
 #define CODE_RUN (SUMS_IN_HALVES ? 16 : 8192)
 
 static inline f32v load_f32(const void *from) { f32v v; memcpy(&v, from, sizeof v); return v; }

@@ -51,6 +51,7 @@ cdef extern from "platform/simd.h" nogil:
     f64v widen_u8(const uint8_t*)
     f64v widen_f16(const uint16_t*)
     f64v widen_f32(const float*)
+    i64v widen_i32(const int32_t*)
     void store_narrowed(float*, f64v)
     void store_bytes(void*, i32v)  # the low byte of each lane
     f32v f32_of_i32(i32v)
@@ -71,18 +72,22 @@ cdef extern from "platform/simd.h" nogil:
     f64v product_error(f64v a, f64v b)  # exactly what rounding takes from a * b
 
     # Comparisons: -1 in each lane where it holds...
-    i32v less_f32 "is_less"(f32v, f32v)
     i64v less_i64 "is_less"(i64v, i64v)
     i64v equal_i64 "is_equal"(i64v, i64v)
     i32v unequal_f32 "is_unequal"(f32v, f32v)
     i64v unequal_f64 "is_unequal"(f64v, f64v)
+    i32v count_if_less(i32v counts, f32v a, f32v b)
+    i64v pick_by_less(i64v a, i64v b, i64v if_less, i64v otherwise)
     # ...or a bit for each.
     unsigned at_most_f32(f32v, f32v)
     unsigned at_most_f64(f64v, f64v)
     int count_bits(unsigned mask)  # of one vector
-    int count_wide_bits(unsigned mask)
+    int count_wide_bits(unsigned long long mask)
     int lowest_bit(unsigned long long mask)  # the number of the lowest one that is set
+    unsigned equal_lanes(i64v, i64v)
+    unsigned less_lanes(i64v, i64v)
     i32v compress(i32v, unsigned mask)  # the lanes whose bit is set come first
+    i64v compress_i64(i64v, unsigned mask)
 
     # Lane i of the result is lane source[i] of a followed by b.
     f32v shuffle_f32 "shuffle"(f32v a, f32v b, i32v source)

@@ -13,7 +13,7 @@ typedef float narrowed_f64v __attribute__((vector_size(VECTOR_BYTES / 2)));
 #define never_inlined __attribute__((noinline)) void
 #define prefetch(address) __builtin_prefetch(address)
 #define count_bits(mask) __builtin_popcount(mask)
-#define count_wide_bits(mask) __builtin_popcount(mask)
+#define count_wide_bits(mask) __builtin_popcountll(mask)
 #define lowest_bit(mask) __builtin_ctzll(mask)
 #define is_less(a, b) ((a) < (b))
 #define is_equal(a, b) ((a) == (b))

@@ -32,7 +32,12 @@ static inline double max_f64(double a, double b) { return a > b ? a : b; }
 #define at_most_f32(a, b) ((a) <= (b))
 #define at_most_f64(a, b) ((a) <= (b))
 #define count_bits(mask) (mask)
+#define equal_lanes(a, b) ((a) == (b))
+#define less_lanes(a, b) ((a) < (b))
+#define pick_by_less(a, b, yes, no) ((a) < (b) ? (yes) : (no))
 #define compress(v, mask) (v)
+#define compress_i64(v, mask) (v)
+#define widen_i32(from) ((int64_t)*(from))
 #define shuffle(a, b, from) ((from) ? (b) : (a))
 #define lane_numbers_i32() 0
 #define lane_numbers_i64() 0
@@ -68,4 +73,4 @@ static inline int lowest_bit(unsigned long long mask) {
     return bit;
 }
 
-static inline int count_wide_bits(unsigned mask) { return mask ? 1 + count_wide_bits(mask & (mask - 1)) : 0; }
+static inline int count_wide_bits(unsigned long long mask) { return mask ? 1 + count_wide_bits(mask & (mask - 1)) : 0; }

@@ -37,6 +37,7 @@ static inline i32v squared_byte_gaps(i32v a, i32v b) {
 #define fma_f64 X86(fmadd_pd)
 #define product_error(a, b) X86(fmsub_pd)(a, b, (a) * (b))
 #define float_of_half(bits) _cvtsh_ss(bits)
+#define widen_i32(from) ((i64v)X86(cvtepi32_epi64)(load_half_integers((const void *)(from))))
 #define widen_f32(from) X86(cvtps_pd)(load_half_vector(from))
 #endif
 
@@ -47,9 +48,16 @@ static inline i32v squared_byte_gaps(i32v a, i32v b) {
 #define SUMS_IN_HALVES 0
 
 #define load_half_vector _mm256_loadu_ps
+#define load_half_integers _mm256_loadu_si256
 #define at_most_f32(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)
 #define at_most_f64(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
 #define compress(v, mask) ((i32v)_mm512_mask_compress_epi32((__m512i)(v), mask, (__m512i)(v)))
+#define count_if_less(counts, a, b) \
+    ((i32v)_mm512_mask_add_epi32((__m512i)(counts), _mm512_cmplt_ps_mask(a, b), (__m512i)(counts), _mm512_set1_epi32(1)))
+#define equal_lanes(a, b) _mm512_cmpeq_epi64_mask((__m512i)(a), (__m512i)(b))
+#define less_lanes(a, b) _mm512_cmplt_epi64_mask((__m512i)(a), (__m512i)(b))
+#define pick_by_less(a, b, yes, no) ((i64v)_mm512_mask_blend_epi64(less_lanes(a, b), (__m512i)(no), (__m512i)(yes)))
+#define compress_i64(v, mask) ((i64v)_mm512_mask_compress_epi64((__m512i)(v), mask, (__m512i)(v)))
 #define widen_u8(from) _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadu_si64(from)))
 #define widen_f16(from) _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from))))
 #define store_bytes(to, v) _mm_storeu_si128((__m128i *)(to), _mm512_cvtepi32_epi8((__m512i)(v)))
@@ -66,6 +74,7 @@ static inline i32v dot_bytes(i32v sums, i32v rows, i32v query) {
 #define SUMS_IN_HALVES 1
 
 #define load_half_vector _mm_loadu_ps
+#define load_half_integers _mm_loadu_si128
 #define at_most_f32(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ))
 #define at_most_f64(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ))
 #define widen_u8(from) _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadu_si32(from)))
@@ -92,9 +101,18 @@ static inline void store_bytes(void *to, i32v v) {
 #define MASKS_64(m) MASKS_16(m), MASKS_16(m + 16), MASKS_16(m + 32), MASKS_16(m + 48)
 
 static inline i32v compress(i32v v, unsigned mask) {
-    static const uint32_t set_lanes[256] = {MASKS_64(0), MASKS_64(64), MASKS_64(128), MASKS_64(192)};
-    __m256i from = _mm256_srlv_epi32(_mm256_set1_epi32(set_lanes[mask]), (__m256i)(lane_numbers_i32() * 4));
+    static const uint32_t lanes_in[256] = {MASKS_64(0), MASKS_64(64), MASKS_64(128), MASKS_64(192)};
+    __m256i from = _mm256_srlv_epi32(_mm256_set1_epi32(lanes_in[mask]), (__m256i)(lane_numbers_i32() * 4));
     return (i32v)_mm256_permutevar8x32_epi32((__m256i)v, from);
+}
+
+#define equal_lanes(a, b) _mm256_movemask_pd((__m256d)((a) == (b)))
+#define less_lanes(a, b) _mm256_movemask_pd((__m256d)((a) < (b)))
+#define pick_by_less(a, b, yes, no) ((i64v)_mm256_blendv_pd((__m256d)(no), (__m256d)(yes), (__m256d)((a) < (b))))
+
+static inline i64v compress_i64(i64v v, unsigned mask) {
+    static const uint8_t doubled[16] = {0, 3, 12, 15, 48, 51, 60, 63, 192, 195, 204, 207, 240, 243, 252, 255};
+    return (i64v)compress((i32v)v, doubled[mask]);
 }
 
 #else /* -------------------------------------------------------------------------------- SSE2 */

@@ -1,11 +1,70 @@
-"""Choosing between a tree and a scan, by trying a small tree on a sample."""
+"""Choosing between a KD-tree and a scan, by counting the leaves that trial queries reach.
 
+That count follows the rows' intrinsic dimension, whatever their number of columns. A ball tree is
+never chosen: its looser bounds lose to one of the other two on every benchmark.
+"""
+
+import math
+
+from nearwise import _config
 from nearwise._core import engine_search
-from nearwise._metrics import Kind
-from nearwise.indexes._scan import is_coded
-from nearwise.indexes._stock import Stock, spread_out
-from nearwise.indexes._tree import Tree
+from nearwise._metrics import Kind, Mapping
+from nearwise.indexes._scan import Scan, is_coded
+from nearwise.indexes._stock import Source, Stock, spread_out
+from nearwise.indexes._tree import LEAF_BLOCK, Tree
+
+# Costs are in processor cycles for one query. All are set by the Index cases of the benchmarks.
+_ALWAYS_TREE_COLUMNS = 7
+_SAMPLE_ROWS = 2048
+_TRIALS = 32
+_TRIAL_K = 8
+_LEAST_LEAVES = 8  # that a query reaches
+_DOUBT = 2  # how far a sample's forecast may be off
+_CACHED_BYTES = 8 << 20
 
 
-def choose_algorithm(stock: Stock) -> str:
-    return "brute" if stock.metric.kind == Kind.INNER_PRODUCT or stock.rows.shape[1] > 8 else "kd_tree"
+def choose_source(stock: Stock, leaf_size: int | None) -> Source:
+    count, columns = stock.rows.shape
+    if stock.metric.kind == Kind.INNER_PRODUCT:
+        return Scan(stock)
+    if columns <= _ALWAYS_TREE_COLUMNS:
+        return Tree(stock, "kd_tree", leaf_size)
+    scan_cost = _scan_cost(stock)
+    could_win = count > _SAMPLE_ROWS and _tree_cost(stock, LEAF_BLOCK, columns < 32, _LEAST_LEAVES) < 0.8 * scan_cost
+    if could_win and (count < 4 * _SAMPLE_ROWS or _forecast(stock) < _DOUBT * scan_cost):
+        tree = Tree(stock, "kd_tree", leaf_size)
+        if _tree_cost(stock, tree.leaf_size, tree.has_blocks, _leaves_reached(tree, stock)) < scan_cost:
+            return tree
+    return Scan(stock)
+
+
+def _scan_cost(stock: Stock) -> float:
+    (count, columns), metric = stock.rows.shape, stock.metric
+    columns *= 2 if metric.mapping == Mapping.PERIODIC else 1
+    if is_coded(metric, columns):
+        pair_cost = 0.1 + min(columns, 96) / 128  # rows that suit a tree also suit a basis
+    else:
+        pair_cost = 0.04 + columns / (3 if metric.kind == Kind.MINKOWSKI else 30)
+    return 1800 + 50 * math.sqrt(count) + count * pair_cost * (1 if _config.level == "avx512" else 1.7)
+
+
+def _tree_cost(stock: Stock, leaf_size: int, has_blocks: bool, leaves: float) -> float:
+    columns = stock.rows.shape[1]
+    row_cost = columns / 4 if has_blocks else 20 + columns * stock.rows.itemsize / 8
+    leaf_cost = (100 + leaf_size * row_cost) * (1.8 if stock.rows.nbytes > _CACHED_BYTES else 1)
+    return 2500 + leaves * leaf_cost
+
+
+def _leaves_reached(tree: Tree, stock: Stock) -> float:
+    trials = stock.rows[spread_out(_TRIALS, len(stock.rows))]
+    return engine_search.leaves_scanned(tree.final, trials, _TRIAL_K, stock.n_jobs) / _TRIALS
+
+
+def _forecast(stock: Stock) -> float:
+    """The whole tree's cost, from how it grows between two samples."""
+    count, columns = stock.rows.shape
+    rows = stock.rows[spread_out(_SAMPLE_ROWS, count)]
+    samples = [stock._replace(rows=rows[: _SAMPLE_ROWS // 4]), stock._replace(rows=rows)]
+    few, many = (_leaves_reached(Tree(sample, "kd_tree", LEAF_BLOCK), sample) for sample in samples)
+    power = max(math.log(many / few, 4), 0) ** 2 * 0.8  # growth slows once a tree prunes at all
+    return _tree_cost(stock, LEAF_BLOCK, columns < 32, many * (count / _SAMPLE_ROWS) ** power)

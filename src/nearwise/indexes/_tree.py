@@ -11,6 +11,7 @@ from nearwise.indexes._stock import Stock, spread_out
 LEAF_BLOCK = 32  # as in the core
 _COLUMNS_PER_BLOCK = 12  # wider rows get larger leaves, which keeps their nodes within 8 bytes a row
 _GREATEST_LEAF = 4096
+_MOST_LEAVES = 8**8
 _MOST_SPLIT_COLUMNS = 32
 _SPREAD_SAMPLE = 256  # rows
 
@@ -27,13 +28,17 @@ class Tree:
             points = rows.astype(np.float32 if rows.itemsize <= 2 else np.float64)
 
         width = points.shape[1]
-        if leaf_size is None:
-            leaf_size = LEAF_BLOCK * min(-(-width // _COLUMNS_PER_BLOCK), 3)
-        self.leaf_size = min(-(-leaf_size // LEAF_BLOCK) * LEAF_BLOCK, _GREATEST_LEAF)
         # Without room for a second copy of the points, leaves only list their rows.
-        other_bytes = len(rows) * (4 + 19 * width / self.leaf_size)
-        has_blocks = width < 8 or points.nbytes + other_bytes <= stock.spare_bytes(copies)
-        shape = (_split_columns(points), algorithm == "ball_tree", has_blocks, self.leaf_size)
+        self.has_blocks = (
+            width < 8
+            or (width < 32 and points.itemsize <= stock.input_itemsize)
+            or points.nbytes + 12 * len(rows) <= stock.spare_bytes(copies)
+        )
+        if leaf_size is None:
+            leaf_size = LEAF_BLOCK * min(-(-width // _COLUMNS_PER_BLOCK), 3) if self.has_blocks else LEAF_BLOCK
+        leaf_size = max(leaf_size, len(rows) // _MOST_LEAVES + 1)
+        self.leaf_size = min(-(-leaf_size // LEAF_BLOCK) * LEAF_BLOCK, _GREATEST_LEAF)
+        shape = (_split_columns(points), algorithm == "ball_tree", self.has_blocks, self.leaf_size)
         self.final = engine_tree.TreeSearcher(kernels, rows, metric, copies, frame, points, *shape, stock.n_jobs)
 
     def searcher_for(self, queries: int) -> engine_tree.TreeSearcher:

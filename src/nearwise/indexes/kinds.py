@@ -1,7 +1,7 @@
 """The public indexes. They take the same arguments and give the same answers, and differ only in speed."""
 
 from nearwise._metrics import Metric
-from nearwise.indexes._choice import choose_algorithm
+from nearwise.indexes._choice import choose_source
 from nearwise.indexes._scan import Scan
 from nearwise.indexes._stock import Source, Stock
 from nearwise.indexes._tree import Tree
@@ -48,8 +48,7 @@ class Index(BaseIndex):
     """
 
     def _make_source(self, stock: Stock) -> Source:
-        algorithm = choose_algorithm(stock)
-        return Scan(stock) if algorithm == "brute" else Tree(stock, algorithm, self._leaf_size)
+        return choose_source(stock, self._leaf_size)
 
 
 class BruteForce(BaseIndex):

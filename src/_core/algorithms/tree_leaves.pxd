@@ -1,0 +1,191 @@
+"""What a query does at a leaf.
+
+With few columns and a plain metric a block's sums are exact, and go straight to the collector.
+Otherwise they only filter, and the rows that pass are measured.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint64_t
+from libc.string cimport memset
+
+from kernels.collector cimport NEAREST, Collector, Goal, keep, left_out_lanes, offer
+from kernels.exact cimport Point, measure
+from kernels.frame cimport between_images
+from kernels.mapping cimport exact_rounding, reach_within
+from kernels.matrix cimport Matrix
+from kernels.metric cimport EUCLIDEAN, Metric, bits_of, two_to, value_of
+from kernels.podium cimport Entrants
+from kernels.reading cimport prefetch_span
+from kernels.regions cimport Spot, TreeTerm, lanes_at_most, sums_to_block
+from kernels.shortlist cimport count_for_rank
+from kernels.tree_layout cimport BLOCK_VECTORS, block_at, periods_of, tree_kind
+from kernels.types cimport LEAF_BLOCK, MOST_LEVELS, Searcher, Tree, Visibility, is_visible
+from kernels.vectors cimport coarse_values, lane_min
+from kernels.worker cimport Worker
+from platform.simd cimport *
+
+
+cdef enum:
+    COARSE_VECTORS = LEAF_BLOCK // F32_LANES
+
+# What the walks of one batch share.
+cdef struct Outing:
+    const Tree* tree
+    Worker* worker
+    const Visibility* visibility  # NULL if every row is visible
+    Goal goal
+    bint is_exact
+    bint counts_boxes  # a box wholly within the radius is counted without a visit
+
+# One query's way through a tree. It has one open node at each level.
+cdef struct Walk:
+    const double* spot
+    double bound  # no wanted row has a greater sum
+    Collector* collector
+    uint64_t unvisited  # a byte for each level, with a bit for each entry of its open node
+    f64v* least  # for each level, the least sum that each of those entries can hold
+    f64v* nearness  # and what to order them by
+    int32_t[MOST_LEVELS] open_nodes
+    int32_t entry  # to visit next...
+    int32_t level  # ...and its level
+    # Only where rows are measured:
+    Point point
+    double blur
+    double image_norm
+
+# A block in which some rows are within a walk's bound.
+cdef struct Catch:
+    Walk* walk
+    const int32_t* rows
+    unsigned mask
+
+
+cdef inline Spot spot_of(const Tree* tree, const Walk* walk) noexcept nogil:
+    return Spot(walk.spot, tree.width, periods_of(tree))
+
+
+cdef inline double filter_bound(const Tree* tree, const Walk* walk) noexcept nogil:
+    cdef const Metric* metric = &tree.searcher.metric
+    cdef double reach
+    if tree.frame.centre == NULL:
+        reach = reach_within(metric, walk.collector.limit, 0)
+    else:
+        reach = reach_within(metric, walk.collector.limit, walk.blur) * tree.frame.scale
+        reach = between_images(reach, walk.image_norm)
+    if tree_kind(tree) == EUCLIDEAN:
+        reach = (reach * metric.stretch) * (reach * metric.stretch) + two_to(-1000)
+    return reach * (1 + 2 * exact_rounding(tree.width))
+
+
+cdef inline always_inlined follow_limit(const Outing* outing, Walk* walk) noexcept nogil:
+    if not outing.is_exact:
+        walk.bound = filter_bound(outing.tree, walk)
+    else:  # a key below 0 admits only equal rows
+        walk.bound = value_of(min(max(walk.collector.limit, 0), bits_of(INFINITY)))
+
+
+cdef inline unsigned visible_lanes(const Visibility* visibility, const int32_t* rows, unsigned mask) noexcept nogil:
+    cdef unsigned rest = mask
+    while rest:
+        mask ^= <unsigned>(not is_visible(visibility, rows[lowest_bit(rest)])) << lowest_bit(rest)
+        rest &= rest - 1
+    return mask
+
+
+cdef inline never_inlined measure_lanes(
+    const Outing* outing, Walk* walk, const int32_t* rows, unsigned mask
+) noexcept nogil:
+    cdef const Searcher* searcher = &outing.tree.searcher
+    cdef int64_t[LEAF_BLOCK] keys
+    cdef int32_t[LEAF_BLOCK] chosen
+    cdef Py_ssize_t count = 0
+    while mask:
+        chosen[count] = rows[lowest_bit(mask)]
+        count += 1
+        mask &= mask - 1
+    measure(&searcher.metric, &walk.point, &searcher.rows, chosen, count, keys)
+    offer(walk.collector, keys, 0, chosen, count, outing.worker)
+
+
+cdef inline always_inlined find_best_lanes(const f64v* sums, Py_ssize_t wanted, unsigned* mask) noexcept nogil:
+    """About so many of a block's least sums: taking them first spares the collector most of the rest."""
+    cdef f32v[COARSE_VECTORS] scores
+    cdef f64v least = sums[0]
+    cdef float bound
+    cdef int v
+    if wanted == 1:
+        for v in range(1, BLOCK_VECTORS):
+            least = min_f64(sums[v], least)
+        mask[0] = lanes_at_most(BLOCK_VECTORS, sums, lane_min(least))
+        return
+    for v in range(COARSE_VECTORS):
+        scores[v] = coarse_values(sums, v)
+    bound, mask[0] = count_for_rank(scores, COARSE_VECTORS, wanted), 0
+    for v in range(COARSE_VECTORS):
+        mask[0] |= at_most_f32(scores[v], splat_f32(bound)) << v * F32_LANES
+
+
+cdef inline always_inlined take_catch(const Outing* outing, Catch catch, f64v* sums) noexcept nogil:
+    """Give the collector the rows, the most promising first if they are many. Turns the sums into keys."""
+    cdef Collector* collector = catch.walk.collector
+    cdef i64v zero_key = splat_i64(outing.tree.searcher.metric.low_shift)  # as a float64 it is at most 0
+    cdef Py_ssize_t wanted = collector.k + (collector.own_row >= 0)
+    cdef unsigned taken
+    cdef int v
+    if outing.visibility != NULL:
+        catch.mask = visible_lanes(outing.visibility, catch.rows, catch.mask)
+    if collector.own_row >= 0:
+        catch.mask &= ~left_out_lanes(collector, catch.rows, LEAF_BLOCK)
+    taken = catch.mask
+    if outing.goal == NEAREST and count_wide_bits(taken) > wanted + wanted // 2 + 2 and outing.tree.blocks.data:
+        find_best_lanes(sums, wanted, &taken)
+        taken = taken & catch.mask or catch.mask
+    for v in range(BLOCK_VECTORS):  # a sum's bits are its key, but for 0
+        sums[v] = f64_of_bits(pick_by_less(splat_i64(0), bits_of_f64(sums[v]), bits_of_f64(sums[v]), zero_key))
+    while taken:
+        if outing.is_exact:
+            keep(collector, Entrants(<const int64_t*>sums, catch.rows, 0, taken), LEAF_BLOCK, outing.worker)
+        else:
+            measure_lanes(outing, catch.walk, catch.rows, taken)
+        if outing.goal != NEAREST:
+            return
+        follow_limit(outing, catch.walk)
+        taken = catch.mask = catch.mask & ~taken & lanes_at_most(BLOCK_VECTORS, sums, catch.walk.bound)
+
+
+cdef inline never_inlined take_catches(
+    const Outing* shared, const Catch* catches, f64v* sums, Py_ssize_t count
+) noexcept nogil:
+    cdef Outing outing = shared[0]
+    cdef Py_ssize_t i
+    for i in range(count):
+        take_catch(&outing, catches[i], sums + i * BLOCK_VECTORS)
+
+
+cdef inline never_inlined scan_leaves(
+    const TreeTerm* term, const Outing* outing, Walk** walks, Py_ssize_t count, Catch* catches, f64v* sums
+) noexcept nogil:
+    """Each walk's entry is a leaf."""
+    cdef const Tree* tree = outing.tree
+    cdef Py_ssize_t i, offset, slot, caught, leaf_size = tree.leaf_size, rows = tree.searcher.rows.rows
+    cdef Spot spot = Spot(NULL, tree.width, periods_of(tree))
+    cdef Matrix blocks = tree.blocks
+    cdef f64v* block_sums
+    cdef unsigned mask
+    for offset from 0 <= offset < leaf_size by LEAF_BLOCK:
+        caught = 0
+        for i in range(count):
+            slot, spot.values = walks[i].entry * leaf_size + offset, walks[i].spot
+            block_sums = sums + caught * BLOCK_VECTORS
+            if slot >= rows:
+                continue
+            if blocks.data == NULL:
+                memset(block_sums, 0, LEAF_BLOCK * sizeof(double))
+            else:
+                sums_to_block(term, spot, blocks.dtype, block_at(tree, slot), block_sums)
+            mask = lanes_at_most(BLOCK_VECTORS, block_sums, walks[i].bound)
+            mask &= UINT32_MAX >> max(slot + LEAF_BLOCK - rows, 0)
+            catches[caught] = Catch(walks[i], tree.row_numbers + slot, mask)
+            prefetch_span(<const char*>(tree.row_numbers + slot), LEAF_BLOCK * sizeof(int32_t))
+            caught += mask != 0
+        take_catches(outing, catches, sums, caught)

@@ -1,0 +1,163 @@
+"""One traversal for both trees and every goal: depth first, nearest entry first.
+
+One query's search is a chain of steps that each wait for the last, with branches that no processor
+can predict. So a batch's walks advance together, in waves. Each picks its next entry; those that
+picked a node open it; those that picked a leaf scan it. Within such a stage nothing branches, and the
+processor overlaps the waits of several walks.
+
+Near queries that come together find the same nodes and leaves in the cache.
+"""
+
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+
+from algorithms.tree_leaves cimport Catch, Outing, Walk, scan_leaves, spot_of
+from kernels.collector cimport NEAREST
+from kernels.regions cimport Spot, TreeTerm, find_least_lane, lanes_at_most, sums_to_balls, sums_to_boxes
+from kernels.tree_layout cimport BRANCH_BITS, BRANCH_VECTORS, least_copies_at, node_at, periods_of, rows_under
+from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
+from kernels.worker cimport take
+from platform.simd cimport always_inlined, f64v, lowest_bit, never_inlined
+
+
+cdef enum:
+    WAVES_PER_POLL = 256
+
+
+cdef inline always_inlined bound_entries(
+    const TreeTerm* term, bint has_balls, Spot spot, const double* node, f64v* nearness, f64v* least
+) noexcept nogil:
+    """A box's nearness is its least sum, so for boxes ``least`` is not written: let it be the same array."""
+    if has_balls:
+        sums_to_balls(term, spot, node, nearness, least)
+    else:
+        sums_to_boxes(term, False, spot, node, nearness)
+
+
+cdef inline unsigned entries_of(const Tree* tree, int level, Py_ssize_t node) noexcept nogil:
+    return (1u << min(tree.entries[level] - node * BRANCHES, <Py_ssize_t>BRANCHES)) - 1
+
+
+cdef inline bint settles_entries(const Outing* outing) noexcept nogil:
+    return outing.counts_boxes or (outing.visibility != NULL and outing.visibility.earlier_copies != NULL)
+
+
+cdef inline unsigned settle_entries(
+    const TreeTerm* term, const Outing* outing, Walk* walk, int level, Py_ssize_t node, unsigned mask
+) noexcept nogil:
+    """Take out of the mask the entries that can be counted whole, or that hold only late copies."""
+    cdef const Tree* tree = outing.tree
+    cdef f64v[BRANCH_VECTORS] greatest
+    cdef unsigned settled = 0
+    cdef int lane
+    if outing.counts_boxes:
+        sums_to_boxes(term, True, spot_of(tree, walk), node_at(tree, level, node), greatest)
+        settled = lanes_at_most(BRANCH_VECTORS, greatest, walk.bound) & mask
+        for lane in range(BRANCHES if settled else 0):
+            walk.collector.accepted += (settled >> lane & 1) * rows_under(tree, level, node * BRANCHES + lane)
+    else:
+        for lane in range(BRANCHES):
+            settled |= (least_copies_at(tree, level, node * BRANCHES)[lane] >= outing.visibility.copies_wanted) << lane
+    return mask & ~settled
+
+
+cdef inline always_inlined open_node(
+    const TreeTerm* term, const Outing* outing, Spot spot, Walk* walk, int level, Py_ssize_t node
+) noexcept nogil:
+    cdef const Tree* tree = outing.tree
+    cdef unsigned mask = entries_of(tree, level, node)
+    cdef int place = level * BRANCH_VECTORS
+    spot.values, walk.open_nodes[level] = walk.spot, <int32_t>node
+    bound_entries(term, tree.has_balls, spot, node_at(tree, level, node), walk.nearness + place, walk.least + place)
+    if settles_entries(outing):
+        mask = settle_entries(term, outing, walk, level, node, mask)
+    walk.unvisited |= <uint64_t>mask << level * BRANCHES
+
+
+cdef inline never_inlined go_down(
+    const TreeTerm* term, const Outing* outing, Walk* walks, Py_ssize_t count, int lowest_level
+) noexcept nogil:
+    """The first waves, in which nothing can be ruled out yet: from the root, by the nearest entries."""
+    cdef Spot spot = spot_of(outing.tree, walks)
+    cdef Py_ssize_t i
+    cdef Walk* walk
+    cdef int level, lane
+    for i in range(count):
+        walks[i].entry = walks[i].unvisited = 0
+    for level in range(outing.tree.levels - 1, lowest_level - 1, -1):
+        for i in range(count):
+            open_node(term, outing, spot, walks + i, level, walks[i].entry)
+        for i in range(count if level > lowest_level else 0):
+            walk = walks + i
+            find_least_lane(
+                walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
+            )
+            walk.unvisited ^= <uint64_t>1 << level * BRANCHES + lane
+            walk.entry = walk.entry * BRANCHES + lane
+
+
+cdef inline never_inlined open_nodes(
+    const TreeTerm* term, const Outing* outing, Walk** walks, Py_ssize_t count
+) noexcept nogil:
+    cdef Spot spot = Spot(NULL, outing.tree.width, periods_of(outing.tree))
+    cdef Py_ssize_t i
+    for i in range(count):
+        open_node(term, outing, spot, walks[i], walks[i].level - 1, walks[i].entry)
+
+
+cdef inline Py_ssize_t drop_finished(int levels, Walk** walks, Py_ssize_t count) noexcept nogil:
+    """Rule out the entries beyond each walk's bound. Returns how many walks have any left."""
+    cdef Py_ssize_t i, kept = 0
+    cdef uint64_t within
+    cdef Walk* walk
+    cdef int level
+    for i in range(count):
+        walk, within = walks[i], 0
+        for level in range(levels - 1, -1, -1):
+            within = within << BRANCHES | lanes_at_most(BRANCH_VECTORS, walk.least + level * BRANCH_VECTORS, walk.bound)
+        walk.unvisited &= within
+        walks[kept] = walk
+        kept += walk.unvisited != 0
+    return kept
+
+
+cdef inline Py_ssize_t pick_entries(
+    bint is_nearest_first, Walk** walks, Py_ssize_t count, Walk** at_leaves, Walk** at_nodes
+) noexcept nogil:
+    """Each takes an entry from its lowest level that has any. Returns how many took a leaf."""
+    cdef Py_ssize_t i, leaves = 0
+    cdef int level, lane
+    cdef Walk* walk
+    for i in range(count):
+        walk = at_leaves[leaves] = at_nodes[i - leaves] = walks[i]
+        level, lane = lowest_bit(walk.unvisited) >> BRANCH_BITS, lowest_bit(walk.unvisited) & (BRANCHES - 1)
+        if is_nearest_first:
+            find_least_lane(
+                walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
+            )
+        walk.unvisited ^= <uint64_t>1 << level * BRANCHES + lane
+        walk.level, walk.entry = level, walk.open_nodes[level] * BRANCHES + lane
+        walk.collector.effort += level == 0
+        leaves += level == 0
+    return leaves
+
+
+cdef inline void take_walks(const TreeTerm* term, const Outing* outing, Walk* walks, Py_ssize_t count) noexcept nogil:
+    cdef Walk** active = <Walk**>take(&outing.worker.scratch, 3 * count * sizeof(Walk*))
+    cdef Catch* catches = <Catch*>take(&outing.worker.scratch, count * sizeof(Catch))
+    cdef f64v* sums = <f64v*>take(&outing.worker.scratch, count * LEAF_BLOCK * sizeof(double))
+    cdef Py_ssize_t i, leaves, left = count, wave = 0
+    if outing.worker.scratch.exhausted:
+        return
+    go_down(term, outing, walks, count, outing.tree.levels - 1 if settles_entries(outing) else 0)
+    for i in range(count):
+        active[i] = walks + i
+    while True:
+        left = drop_finished(outing.tree.levels, active, left)
+        wave += WAVES_PER_POLL if outing.tree.blocks.data == NULL else 1
+        if left == 0 or (wave % WAVES_PER_POLL == 0 and outing.worker.should_stop(outing.worker)):
+            return
+        leaves = pick_entries(outing.goal == NEAREST, active, left, active + count, active + 2 * count)
+        if leaves < left:
+            open_nodes(term, outing, active + 2 * count, left - leaves)
+        if leaves > 0:
+            scan_leaves(term, outing, active + count, leaves, catches, sums)
