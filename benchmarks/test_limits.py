@@ -34,7 +34,7 @@ def index_bytes(columns, dtype, index_type=nw.BruteForce):
     X = X.astype(dtype)
     tracemalloc.start()
     index = index_type(X)
-    index.query(X[:100])
+    index.query(X[:300])
     return (tracemalloc.get_traced_memory()[0] - 12 * len(X) * (columns < 32)) / X.nbytes
 
 

@@ -1,6 +1,6 @@
 """What a query does at a leaf.
 
-With few columns and a plain metric a block's sums are exact, and go straight to the collector.
+Under a plain metric a block's sums are exact, and go straight to the collector.
 Otherwise they only filter, and the rows that pass are measured.
 """
 

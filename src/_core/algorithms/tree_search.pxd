@@ -14,7 +14,7 @@ from kernels.matrix cimport UINT8, Matrix
 from kernels.metric cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, MINKOWSKI, MetricKind
 from kernels.reading cimport read_rows
 from kernels.regions cimport find_least_lane
-from kernels.sums cimport PARTIAL_SUMS, has_tiny_values
+from kernels.sums cimport has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
 from kernels.tree_layout cimport BRANCH_VECTORS, node_at, tree_kind
 from kernels.types cimport BRANCHES, Batch, Searcher, Tree, Visibility, hides_rows
@@ -56,7 +56,7 @@ cdef inline Walk* open_walks(
 
 
 cdef inline bint has_exact_sums(const Tree* tree, const Walk* walks, Py_ssize_t count) noexcept nogil:
-    if tree.frame.centre != NULL or tree.searcher.metric.kind == MINKOWSKI or tree.width >= PARTIAL_SUMS:
+    if tree.frame.centre != NULL or tree.searcher.metric.kind == MINKOWSKI or tree.blocks.data == NULL:
         return False
     return not (tree.has_tiny_values or has_tiny_values(walks.point.values, count * tree.width))
 

@@ -12,6 +12,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from algorithms.tree_leaves cimport Catch, Outing, Walk, scan_leaves, spot_of
 from kernels.collector cimport NEAREST
+from kernels.mapping cimport exact_rounding
 from kernels.regions cimport Spot, TreeTerm, find_least_lane, lanes_at_most, sums_to_balls, sums_to_boxes
 from kernels.tree_layout cimport BRANCH_BITS, BRANCH_VECTORS, least_copies_at, node_at, periods_of, rows_under
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
@@ -51,7 +52,7 @@ cdef inline unsigned settle_entries(
     cdef int lane
     if outing.counts_boxes:
         sums_to_boxes(term, True, spot_of(tree, walk), node_at(tree, level, node), greatest)
-        settled = lanes_at_most(BRANCH_VECTORS, greatest, walk.bound) & mask
+        settled = lanes_at_most(BRANCH_VECTORS, greatest, walk.bound * (1 - 2 * exact_rounding(tree.width))) & mask
         for lane in range(BRANCHES if settled else 0):
             walk.collector.accepted += (settled >> lane & 1) * rows_under(tree, level, node * BRANCHES + lane)
     else:
@@ -104,16 +105,17 @@ cdef inline never_inlined open_nodes(
         open_node(term, outing, spot, walks[i], walks[i].level - 1, walks[i].entry)
 
 
-cdef inline Py_ssize_t drop_finished(int levels, Walk** walks, Py_ssize_t count) noexcept nogil:
+cdef inline Py_ssize_t drop_finished(const Tree* tree, Walk** walks, Py_ssize_t count) noexcept nogil:
     """Rule out the entries beyond each walk's bound. Returns how many walks have any left."""
     cdef Py_ssize_t i, kept = 0
+    cdef double bound, slack = 1 + 2 * exact_rounding(tree.width)
     cdef uint64_t within
     cdef Walk* walk
-    cdef int level
+    cdef int level, levels = tree.levels
     for i in range(count):
-        walk, within = walks[i], 0
+        walk, within, bound = walks[i], 0, walks[i].bound * slack
         for level in range(levels - 1, -1, -1):
-            within = within << BRANCHES | lanes_at_most(BRANCH_VECTORS, walk.least + level * BRANCH_VECTORS, walk.bound)
+            within = within << BRANCHES | lanes_at_most(BRANCH_VECTORS, walk.least + level * BRANCH_VECTORS, bound)
         walk.unvisited &= within
         walks[kept] = walk
         kept += walk.unvisited != 0
@@ -152,7 +154,7 @@ cdef inline void take_walks(const TreeTerm* term, const Outing* outing, Walk* wa
     for i in range(count):
         active[i] = walks + i
     while True:
-        left = drop_finished(outing.tree.levels, active, left)
+        left = drop_finished(outing.tree, active, left)
         wave += WAVES_PER_POLL if outing.tree.blocks.data == NULL else 1
         if left == 0 or (wave % WAVES_PER_POLL == 0 and outing.worker.should_stop(outing.worker)):
             return

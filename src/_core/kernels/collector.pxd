@@ -4,11 +4,11 @@ A search reads ``limit`` to prune, and offers whatever it could not rule out.
 """
 
 from libc.stdint cimport INT64_MAX, UINT64_MAX, int32_t, int64_t, uint64_t
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from kernels.podium cimport PODIUM_PLACES, Entrants, insert_all
-from kernels.ranking cimport Pairs, append_lanes, order
+from kernels.ranking cimport Pairs, append_lanes, move_pairs, order
 from kernels.worker cimport PADDING, Worker, round_up
 from platform.simd cimport *
 
@@ -26,11 +26,12 @@ cdef enum Order:
 
 cdef enum:
     OFFER_SIZE = 64  # the most rows in one offer
+    FIRST_CAPACITY = 168  # of WITHIN
 
 cdef struct Collector:
     Goal goal
     Order order
-    Pairs found  # in an arena, except that WITHIN grows its own
+    Pairs found  # in an arena, until WITHIN outgrows that
     Py_ssize_t capacity
     Py_ssize_t k
     Py_ssize_t accepted  # COUNT only
@@ -44,7 +45,7 @@ cdef struct Collector:
 cdef inline Py_ssize_t fixed_capacity(Goal goal, Py_ssize_t k) noexcept nogil:
     """Pairs that a collector needs from an arena. The spare k make trimming cost O(1) a pair."""
     if goal != NEAREST:
-        return 0
+        return FIRST_CAPACITY if goal == WITHIN else 0
     return PADDING // 2 if k == 1 else round_up(2 * k, PADDING // 2) + OFFER_SIZE + PADDING
 
 
@@ -58,29 +59,30 @@ cdef inline void restart(Collector* collector, int64_t limit) noexcept nogil:
     collector.limit, collector.limit_row = limit, INT64_MAX
 
 
+cdef inline bint owns_memory(const Collector* collector) noexcept nogil:
+    return collector.goal == WITHIN and collector.capacity > FIRST_CAPACITY
+
+
 cdef inline void discard(Collector* collector) noexcept nogil:
-    if collector.goal == WITHIN:
+    if owns_memory(collector):
         free(collector.found.keys)
-        free(collector.found.rows)
-        collector.found = Pairs(NULL, NULL, 0)
-        collector.capacity = 0
-
-
-cdef inline bint grow(int64_t** array, Py_ssize_t capacity) noexcept nogil:
-    cdef void* grown = realloc(array[0], capacity * sizeof(int64_t))
-    if grown != NULL:
-        array[0] = <int64_t*>grown
-    return grown != NULL
+        collector.found, collector.capacity = Pairs(NULL, NULL, 0), 0
 
 
 cdef inline bint make_room(Collector* collector, Py_ssize_t more, Worker* worker) noexcept nogil:
-    cdef Py_ssize_t needed = collector.found.count + more + PADDING
-    if collector.goal == WITHIN and needed > collector.capacity:
-        needed += collector.found.count // 2
-        if not (grow(&collector.found.keys, needed) and grow(&collector.found.rows, needed)):
-            worker.scratch.exhausted = True
-            return False
-        collector.capacity = needed
+    cdef Pairs* found = &collector.found
+    cdef Py_ssize_t capacity = found.count + more + PADDING
+    if collector.goal != WITHIN or capacity <= collector.capacity:
+        return True
+    capacity += found.count
+    cdef int64_t* memory = <int64_t*>malloc(2 * capacity * sizeof(int64_t))
+    cdef Pairs grown = Pairs(memory, memory + capacity, found.count)
+    if memory == NULL:
+        worker.scratch.exhausted = True
+        return False
+    move_pairs(grown, 0, found[0])
+    discard(collector)
+    collector.found, collector.capacity = grown, capacity
     return True
 
 

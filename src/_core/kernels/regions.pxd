@@ -1,8 +1,7 @@
 """One point against a block of points, eight boxes or eight balls, with lanes across those.
 
-Columns are summed left to right and nothing is fused. So below eight columns a block's sums are the
-exact distance's own. And rounding is monotonic, so a box's sum, made of gaps no greater than any of
-its points', is no greater than any of theirs: boxes prune with no allowance for error.
+A block's sums are the exact distance's own, in the order of sums.pxd. A box's sum is made of gaps no
+greater than any of its points', so it exceeds their sums by no more than the rounding of two sums.
 """
 
 from libc.float cimport DBL_MAX
@@ -13,6 +12,7 @@ from kernels.mapping cimport exact_rounding
 from kernels.matrix cimport FLOAT16, FLOAT32, FLOAT64, Dtype
 from kernels.metric cimport EUCLIDEAN, MetricKind, bits_of, two_to
 from kernels.reading cimport fast_element, half, vector_at
+from kernels.sums cimport PARTIAL_SUMS
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares, combine, exact_term
 from kernels.types cimport BRANCHES, LEAF_BLOCK
 from kernels.vectors cimport absolute, lane_min
@@ -36,22 +36,44 @@ cdef inline f64v add_gap(const TreeTerm* term, f64v total, f64v gap) noexcept no
     return combine(term, total, exact_term(term, gap, splat_f64(0)))
 
 
-cdef inline always_inlined loop_over_points(
-    const TreeTerm* term, int vectors, Spot spot, const fast_element* points, f64v* sums
+cdef inline always_inlined add_columns(
+    const TreeTerm* term, int vectors, Spot spot, const fast_element* points, Py_ssize_t start, Py_ssize_t stop,
+    Py_ssize_t step, f64v* totals,
 ) noexcept nogil:
     """The points are axis-major: ``vectors`` vectors of each column in turn."""
-    cdef f64v[LEAF_BLOCK] totals
     cdef f64v gap
     cdef Py_ssize_t j
     cdef int v
-    for v in range(vectors):
-        totals[v] = splat_f64(0)
-    for j in range(spot.width):
+    for j from start <= j < stop by step:
         for v in range(vectors):
             gap = splat_f64(spot.values[j]) - vector_at(points + (j * vectors + v) * F64_LANES)
             if spot.periods != NULL:
                 gap = min_f64(absolute(gap), splat_f64(spot.periods[j]) - absolute(gap))
             totals[v] = add_gap(term, totals[v], gap)
+
+
+cdef inline always_inlined loop_over_points(
+    const TreeTerm* term, int vectors, Spot spot, const fast_element* points, f64v* sums
+) noexcept nogil:
+    cdef f64v[LEAF_BLOCK] totals
+    cdef f64v[LEAF_BLOCK] half_total
+    cdef f64v[LEAF_BLOCK] even
+    cdef f64v[LEAF_BLOCK] odd
+    cdef Py_ssize_t first = 0, whole = spot.width & -PARTIAL_SUMS
+    cdef int v
+    for v in range(vectors):
+        totals[v] = half_total[v] = splat_f64(0)
+    while first < min(whole, <Py_ssize_t>PARTIAL_SUMS):  # two partial sums at a time
+        for v in range(vectors):
+            even[v] = odd[v] = splat_f64(0)
+        add_columns(term, vectors, spot, points, first, whole, PARTIAL_SUMS, even)
+        add_columns(term, vectors, spot, points, first + 1, whole, PARTIAL_SUMS, odd)
+        for v in range(vectors):
+            half_total[v] = combine(term, half_total[v], combine(term, even[v], odd[v]))
+            if first & 2:
+                totals[v], half_total[v] = combine(term, totals[v], half_total[v]), splat_f64(0)
+        first += 2
+    add_columns(term, vectors, spot, points, whole, spot.width, 1, totals)
     for v in range(vectors):
         sums[v] = totals[v]
 
