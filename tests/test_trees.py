@@ -5,10 +5,10 @@ import pytest
 from datasets import KINDS, as_dtype, gaussian, problems, split
 from hypothesis import given
 from hypothesis import strategies as st
+from nearwise._core import engine_search
 from oracle import TREE_METRICS, assert_exact, assert_hits, assert_same, first_wanted, metric_id, rank
 
 import nearwise as nw
-from nearwise._core import engine_search
 
 pytestmark = pytest.mark.usefixtures("level")
 

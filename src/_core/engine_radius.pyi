@@ -1,9 +1,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-
 from nearwise._core.engine_search import Searcher, _Floats, _Integers, _Progress
+from numpy.typing import NDArray
 
 def within(
     searcher: Searcher,

@@ -7,20 +7,22 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from boundary.batches cimport ROWS_UP_TO_OWN, Search, batch_count, execute, open_search, plan, query_at
-from boundary.buffers cimport data_of
+from boundary.buffers cimport allocate, data_of
 from boundary.sequence cimport MOST_SORTED_QUERIES, choose_sequence
 from boundary.tasks cimport Pool, import_pool
 from kernels.collector cimport BY_ROW, WITHIN, Order, discard
 from kernels.ranking cimport Pairs
 from kernels.types cimport Batch
-from kernels.worker cimport Worker
+from kernels.worker cimport ALIGNMENT, Worker
+from platform.atomic cimport shared_add
 
 
 cdef enum:
-    WAVE_HITS = 4 << 20  # held outside the result at one time
-    LEAST_WAVE = 768  # queries
+    WAVE_HITS = 2 << 20  # held outside the result at one time
+    LEAST_WAVE = 32  # queries
+    LEAST_STORED_HITS = 1 << 18
     BRIEF_HITS = 4096
-    WAVE_GROWTH = 64
+    WAVE_GROWTH = 32
 
 cdef const Pool* pool = import_pool()
 cdef object empty = np.empty, int64 = np.dtype(np.int64)
@@ -31,6 +33,9 @@ cdef struct Wave:
     const Search* search
     int64_t* offsets  # at first each query's count, one place late
     char** held  # for each batch, query after query: the rows and then, unless they are BY_ROW, their keys
+    char* store  # where most of those are held: huge pages, used again by each wave
+    int64_t store_size
+    int64_t store_used
     double* distances  # or NULL
     int64_t* indices
     bint writes_pairs  # (query, row), in place of the row alone
@@ -43,7 +48,9 @@ cdef void hold_hits(Search* search, const Batch* batch, Py_ssize_t number, Worke
     for i in range(batch.count):
         wave.offsets[batch.numbers[i] + 1] = batch.collectors[i].found.count
         total += batch.collectors[i].found.count
-    cdef char* held = <char*>malloc((1 + (search.order != BY_ROW)) * total * sizeof(int64_t) + 1)
+    size = (1 + (search.order != BY_ROW)) * total * sizeof(int64_t) + ALIGNMENT
+    cdef int64_t used = shared_add(&wave.store_used, size)
+    cdef char* held = wave.store + used if used + size <= wave.store_size else <char*>malloc(size)
     wave.held[number] = held
     worker.scratch.exhausted |= held == NULL
     for i in range(batch.count if held else 0):
@@ -77,48 +84,74 @@ cdef void write_hits(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
             held += count
 
 
-cdef object extended(array, Py_ssize_t length):
-    if array is None:
-        return None
-    cdef object shape = length
+cdef object with_room(array, Py_ssize_t used, Py_ssize_t needed, Py_ssize_t expected):
+    """Pages that are never touched cost nothing, so a new array may as well be generous."""
+    if array is None or len(array) >= needed:
+        return array
+    if used > 2 * WAVE_HITS:
+        array.resize(shape_like(array, needed), refcheck=False)  # realloc moves pages without copying them
+        return array
+    try:
+        larger = empty(shape_like(array, expected), array.dtype)
+    except (MemoryError, ValueError):
+        larger = empty(shape_like(array, needed), array.dtype)
+    if used:
+        larger[:used] = array[:used]
+    return larger
+
+
+cdef object shape_like(array, length):
     if array.ndim == 2:
-        shape = (shape, 2)
-    if len(array) == 0:
-        return empty(shape, array.dtype)
-    array.resize(shape, refcheck=False)  # realloc moves a large array's pages without copying them
-    return array
+        return length, 2
+    return length
+
+
+cdef void free_held(Wave* wave) noexcept:
+    cdef Py_ssize_t i
+    for i in range(batch_count(wave.search)):
+        if not <size_t>(wave.held[i] - wave.store) < <size_t>wave.store_size:
+            free(wave.held[i])
+    free(wave.held)
 
 
 cdef tuple gather_hits(Search* search, distances, indices, n_jobs, progress):
     """Answer in waves, each added to the result before the next, so that hits are never all held twice."""
-    cdef Py_ssize_t i, stop, start = 0, size = max(WAVE_HITS // search.searcher.candidates, LEAST_WAVE)
+    cdef Py_ssize_t i, stop, total = 0, expected, start = 0, queries = search.queries.rows
+    cdef Py_ssize_t size = max(4 * WAVE_HITS // search.searcher.candidates, LEAST_WAVE)
     cdef int threads
-    offsets = np.zeros(search.queries.rows + 1, int64)
-    cdef Wave wave = Wave(search, <int64_t*>data_of(offsets), NULL, NULL, NULL, indices.ndim == 2)
+    offsets, store = np.zeros(queries + 1, int64), []
+    cdef Wave wave = Wave(search, <int64_t*>data_of(offsets), NULL, NULL, 0, 0, NULL, NULL, indices.ndim == 2)
     search.deliver, search.output = hold_hits, &wave
-    while start < search.queries.rows:
-        stop = min(start + min(size, <Py_ssize_t>MOST_SORTED_QUERIES), search.queries.rows)
+    while start < queries:
+        stop = min(start + min(size, <Py_ssize_t>MOST_SORTED_QUERIES), queries)
         threads, owner = plan(search, start, stop, pool, n_jobs), []
         choose_sequence(search, pool, threads, owner, np)
-        wave.held = <char**>calloc(batch_count(search), sizeof(char*))
+        if not store and <double>total * queries > <double>LEAST_STORED_HITS * start:
+            wave.store_size = 3 * WAVE_HITS * sizeof(int64_t)
+            wave.store = <char*>allocate(store, wave.store_size, empty)
+        wave.held, wave.store_used = <char**>calloc(batch_count(search), sizeof(char*)), 0
         if wave.held == NULL:
             raise MemoryError
         try:
             execute(search, pool, threads, progress)
             for i in range(start, stop):
                 wave.offsets[i + 1] += wave.offsets[i]
-            distances, indices = extended(distances, wave.offsets[stop]), extended(indices, wave.offsets[stop])
+            total = wave.offsets[stop]
+            expected = total + <Py_ssize_t>min(4.0 * total * (queries - stop) / stop, 1e12)
+            distances = with_room(distances, wave.offsets[start], total, expected)
+            indices = with_room(indices, wave.offsets[start], total, expected)
             wave.distances, wave.indices = <double*>data_of(distances), <int64_t*>data_of(indices)
-            if batch_count(search) == 1 and wave.offsets[stop] < BRIEF_HITS:
+            if batch_count(search) == 1 and total < BRIEF_HITS:
                 pool.run_briefly(write_hits, &wave)
             else:
                 pool.run(write_hits, &wave, batch_count(search), threads, None, NULL)
         finally:
-            for i in range(batch_count(search)):
-                free(wave.held[i])
-            free(wave.held)
-        size = min(WAVE_GROWTH * size, WAVE_HITS * size // (wave.offsets[stop] - wave.offsets[start] + 1) + 1)
+            free_held(&wave)
+        size = min(WAVE_GROWTH * size, WAVE_HITS * size // (total - wave.offsets[start] + 1) + 1)
         start = stop
+    for array in (distances, indices):
+        if array is not None and len(array) > total:
+            array.resize(shape_like(array, total), refcheck=False)
     return distances, indices, offsets
 
 

@@ -17,7 +17,7 @@ from platform.atomic cimport shared_add
 
 
 cdef enum:
-    TREE_BATCH = 128
+    TREE_BATCH = 96
     CHUNK_VALUES = 1 << 16
     BUILD_CYCLES_PER_VALUE = 30
     CACHED_TREE_BYTES = 8 << 20  # a smaller tree is as fast for unsorted queries (the shuffled benchmarks)

@@ -15,7 +15,7 @@ from kernels.reading cimport read_row, read_span
 from kernels.shortlist cimport MOST_COUNTED_SCORES, count_for_rank, lanes_before
 from kernels.tree_layout cimport middle_of
 from kernels.types cimport LEAF_BLOCK, Sapling
-from kernels.vectors cimport first_lane, lane_max, lane_min, lane_sum, store
+from kernels.vectors cimport absolute, first_lane, lane_max, lane_sum, store
 from kernels.worker cimport Arena, Worker, divide_up, round_up, take
 from platform.simd cimport *
 
@@ -95,7 +95,7 @@ cdef inline bint sketch_again(const Splitter* splitter, Py_ssize_t start, Py_ssi
             for j in range(sapling.split_width):
                 gap = splitter.values[sapling.split_columns[j]] - splitter.origin[j]
                 if is_writing:
-                    sketch_column(sapling, j, slot)[0] = sketched(gap / least * two_to(-SKETCH_LIMIT_EXPONENT))
+                    sketch_column(sapling, j, slot)[0] = sketched(gap / least * two_to(-50))
                 elif gap != 0:
                     least = min(least, fabs(gap))
         if least == INFINITY:
@@ -107,33 +107,34 @@ cdef struct Survey:
     Py_ssize_t start
     Py_ssize_t stride  # between the sampled vectors
     Py_ssize_t vectors
-    Py_ssize_t widest
-    double extent  # of the widest column
+    Py_ssize_t widest  # the column of greatest variance
+    double extent  # of any column
     double magnitude  # of any column
 
 
 cdef inline Survey survey_range(const Sapling* sapling, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t j, i, whole = (stop - start) // F32_LANES, vectors = min(whole, <Py_ssize_t>SAMPLE_VECTORS)
     cdef Survey survey = Survey(start, (whole - 1) // (vectors - 1) * F32_LANES, vectors, 0, -1, 0)
-    cdef f32v value, low, high, magnitude = splat_f32(0)
-    cdef double extent
+    cdef f32v value, first, total, squares, reach = splat_f32(0), magnitude = splat_f32(0)
+    cdef double variance, greatest_variance = -1
     for j in range(sapling.split_width):
-        low = high = load_f32(sketch_column(sapling, j, start))
-        for i in range(1, vectors):
-            value = load_f32(sketch_column(sapling, j, start + i * survey.stride))
-            low, high = min_f32(value, low), max_f32(value, high)
-        magnitude = max_f32(max_f32(-low, high), magnitude)
-        extent = lane_max(high) - lane_min(low)
-        survey.widest = j if extent > survey.extent else survey.widest
-        survey.extent = max(extent, survey.extent)
-    survey.magnitude = lane_max(magnitude)
+        first = splat_f32(sketch_column(sapling, j, start)[0])
+        total = squares = splat_f32(0)
+        for i in range(vectors):
+            value = load_f32(sketch_column(sapling, j, start + i * survey.stride)) - first
+            total, squares, reach = total + value, fma_f32(value, value, squares), max_f32(absolute(value), reach)
+        magnitude = max_f32(absolute(first), magnitude)
+        variance = lane_sum(squares) - lane_sum(total) ** 2 / (vectors * F32_LANES)
+        survey.widest = j if variance > greatest_variance else survey.widest
+        greatest_variance = max(variance, greatest_variance)
+    survey.extent, survey.magnitude = lane_max(reach), first_lane(magnitude)
     return survey
 
 
 cdef inline float* write_ball_keys(const Splitter* splitter, Survey survey, Py_ssize_t stop) noexcept nogil:
     """Project on the widest column's covariances, which lean towards the principal axis."""
     cdef const Sapling* sapling = splitter.sapling
-    cdef f32v total = splat_f32(0), weight, unit = splat_f32(<float>(1 / max(survey.extent, two_to(-100))))
+    cdef f32v total = splat_f32(0), weight, unit = splat_f32(<float>(1 / max(survey.extent, two_to(-60))))
     cdef const float* widest = sketch_column(sapling, survey.widest, survey.start)
     cdef Py_ssize_t i, j, count = stop - survey.start
     cdef const float* column
@@ -233,7 +234,7 @@ cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssiz
     if depth == 0 or middle == stop:
         return
     survey = survey_range(sapling, start, stop)
-    if not survey.magnitude * two_to(-18) + two_to(-100) < survey.extent < two_to(SKETCH_LIMIT_EXPONENT):
+    if not survey.magnitude * two_to(-18) + two_to(-60) < survey.extent < two_to(SKETCH_LIMIT_EXPONENT):
         if not sketch_again(splitter, start, stop):
             return
         survey = survey_range(sapling, start, stop)

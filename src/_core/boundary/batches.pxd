@@ -83,7 +83,8 @@ cdef inline Collector* open_collectors(
     cdef Collector* collectors = <Collector*>take(arena, copies * count * sizeof(Collector))
     cdef int64_t* pairs = <int64_t*>take(arena, copies * count * 2 * capacity * sizeof(int64_t))
     cdef Collector model = Collector(
-        search.goal, search.order, Pairs(NULL, NULL, 0), capacity, search.k, 0, 0, INT64_MAX, INT64_MAX, 0, -1
+        search.goal, search.order, copies > 1, False, Pairs(NULL, NULL, 0), capacity, search.k, 0, 0, INT64_MAX,
+        INT64_MAX, 0, -1,
     )
     if arena.exhausted:
         return NULL

@@ -1,12 +1,14 @@
 """Turning keys into the distances that users see."""
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from kernels.metric cimport EUCLIDEAN, Metric, distance_of, key_of
 from kernels.ranking cimport Pairs
 from kernels.reading cimport prefetch_span
+from kernels.shortlist cimport lanes_before
 from kernels.types cimport Batch, Searcher
+from platform.simd cimport *
 
 
 cdef enum:
@@ -16,15 +18,18 @@ cdef enum:
 cdef inline void write_distances(
     const Metric* metric, const int64_t* keys, Py_ssize_t count, double* out
 ) noexcept nogil:
+    """The keys may be read a vector past their end."""
     cdef int64_t least = key_of(metric.least_sum)
+    cdef unsigned is_any_tiny = 0
     cdef Py_ssize_t j
     if metric.kind != EUCLIDEAN:
         for j in range(count):
             out[j] = distance_of(metric, keys[j])
         return
-    for j in range(count):  # the compiler takes these roots by the vector
-        out[j] = sqrt((<const double*>keys)[j])
-    for j in range(count):
+    for j from 0 <= j < count by F64_LANES:
+        is_any_tiny |= less_lanes(load_i64(keys + j), splat_i64(least)) & lanes_before(count - j)
+        store_first(out + j, sqrt_f64(load_f64(keys + j)), count - j)
+    for j in range(count if is_any_tiny else 0):
         if keys[j] < least:
             out[j] = distance_of(metric, keys[j])
 
@@ -45,7 +50,7 @@ cdef inline void write_nearest(
             prefetch_span(<char*>(distances + batch.numbers[i + ANSWERS_AHEAD] * k), k * sizeof(double))
             prefetch_span(<char*>(indices + batch.numbers[i + ANSWERS_AHEAD] * k), k * sizeof(int64_t))
         write_distances(&metric, found.keys, found.count, distances + start)
-        for j in range(found.count):
-            indices[start + j] = found.rows[j]
+        for j from 0 <= j < found.count by F64_LANES:
+            store_first(indices + start + j, load_f64(found.rows + j), found.count - j)
         for j in range(found.count, k):
             distances[start + j], indices[start + j] = INFINITY, searcher.candidates

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from kernels.podium cimport PODIUM_PLACES, Entrants, insert_all
 from kernels.ranking cimport Pairs, append_lanes, move_pairs, order
-from kernels.worker cimport PADDING, Worker, round_up
+from kernels.worker cimport PADDING, Worker, round_up, take
 from platform.simd cimport *
 
 
@@ -26,12 +26,15 @@ cdef enum Order:
 
 cdef enum:
     OFFER_SIZE = 64  # the most rows in one offer
-    FIRST_CAPACITY = 168  # of WITHIN
+    FIRST_CAPACITY = 104  # of WITHIN
+    MOST_BORROWED = 4096  # pairs that it may grow to in scratch memory
 
 cdef struct Collector:
     Goal goal
     Order order
-    Pairs found  # in an arena, until WITHIN outgrows that
+    bint outlives_chunk  # so it must not grow into its worker's scratch
+    bint owns_memory
+    Pairs found
     Py_ssize_t capacity
     Py_ssize_t k
     Py_ssize_t accepted  # COUNT only
@@ -59,14 +62,11 @@ cdef inline void restart(Collector* collector, int64_t limit) noexcept nogil:
     collector.limit, collector.limit_row = limit, INT64_MAX
 
 
-cdef inline bint owns_memory(const Collector* collector) noexcept nogil:
-    return collector.goal == WITHIN and collector.capacity > FIRST_CAPACITY
-
-
 cdef inline void discard(Collector* collector) noexcept nogil:
-    if owns_memory(collector):
+    if collector.owns_memory:
         free(collector.found.keys)
         collector.found, collector.capacity = Pairs(NULL, NULL, 0), 0
+        collector.owns_memory = False
 
 
 cdef inline bint make_room(Collector* collector, Py_ssize_t more, Worker* worker) noexcept nogil:
@@ -75,14 +75,16 @@ cdef inline bint make_room(Collector* collector, Py_ssize_t more, Worker* worker
     if collector.goal != WITHIN or capacity <= collector.capacity:
         return True
     capacity += found.count
-    cdef int64_t* memory = <int64_t*>malloc(2 * capacity * sizeof(int64_t))
+    cdef bint owns_memory = collector.outlives_chunk or capacity > MOST_BORROWED
+    cdef size_t size = 2 * capacity * sizeof(int64_t)
+    cdef int64_t* memory = <int64_t*>(malloc(size) if owns_memory else take(&worker.scratch, size))
     cdef Pairs grown = Pairs(memory, memory + capacity, found.count)
     if memory == NULL:
         worker.scratch.exhausted = True
         return False
     move_pairs(grown, 0, found[0])
     discard(collector)
-    collector.found, collector.capacity = grown, capacity
+    collector.found, collector.capacity, collector.owns_memory = grown, capacity, owns_memory
     return True
 
 

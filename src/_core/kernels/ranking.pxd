@@ -1,19 +1,21 @@
 """Selecting and sorting (key, row) pairs, by key and then by row.
 
-No two pairs are equal, and no comparison becomes a branch, so ties and patterns cost nothing.
+No two pairs are equal, and almost no comparison becomes a branch, so patterns cost little.
 Both arrays must allow reading one vector past their end.
 """
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from kernels.vectors cimport store
+from kernels.vectors cimport splat_element, store
 from kernels.worker cimport Worker
 from platform.simd cimport *
 
 
 cdef enum:
-    SMALL_SORT = 6 * F64_LANES  # where counting ranks stops beating a partition (top-k, k=500)
+    SMALL_SORT = 8 * F32_LANES  # where counting ranks stops beating a partition (radius search)
+    SMALL_ROOM = SMALL_SORT + 1
+    POSITION_BITS = 7
     PARTITION_BLOCK = 256
     PARTITION_ROOM = PARTITION_BLOCK + F64_LANES
     LONG_PARTITION = 1 << 16  # long enough to look for Ctrl-C first
@@ -28,44 +30,54 @@ cdef inline bint precedes(int64_t key, int64_t row, int64_t other_key, int64_t o
     return (key < other_key) | ((key == other_key) & (row < other_row))
 
 
-cdef inline i64v precedes_lanes(i64v key, i64v row, i64v other_key, i64v other_row) noexcept nogil:
-    return less_i64(key, other_key) | (equal_i64(key, other_key) & less_i64(row, other_row))
-
-
 cdef inline Pairs part(Pairs pairs, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     return Pairs(pairs.keys + start, pairs.rows + start, stop - start)
 
 
-cdef inline always_inlined count_ranks(Pairs pairs, bint with_ties, int64_t* ranks) noexcept nogil:
-    cdef i64v key, row, rank
-    cdef Py_ssize_t i, j
-    for i from 0 <= i < pairs.count by F64_LANES:
-        key, row, rank = load_i64(pairs.keys + i), load_i64(pairs.rows + i), splat_i64(0)
-        for j in range(pairs.count):
-            if with_ties:
-                rank = rank - precedes_lanes(splat_i64(pairs.keys[j]), splat_i64(pairs.rows[j]), key, row)
-            else:
-                rank = pick_by_less(splat_i64(pairs.keys[j]), key, rank + 1, rank)
-        store(ranks + i, rank)
-
-
-cdef inline void sort_small(Pairs pairs) noexcept nogil:
-    """Count the pairs that precede each pair, a vector at a time, and put it there."""
-    cdef int64_t[SMALL_SORT] keys
-    cdef int64_t[SMALL_SORT] rows
-    cdef int64_t[SMALL_SORT] ranks
-    cdef int64_t total = 0
-    cdef Py_ssize_t i
-    count_ranks(pairs, False, ranks)
+cdef inline always_inlined write_tags(Pairs pairs, int32_t* tags) noexcept nogil:
+    """Each key's place within the keys' range, to 23 bits, above its position. As float32 they order alike."""
+    cdef int64_t least = pairs.keys[0], greatest = least
+    cdef Py_ssize_t i, lane
     for i in range(pairs.count):
-        total += ranks[i]
-    if 2 * total != pairs.count * (pairs.count - 1):  # some keys are equal
-        count_ranks(pairs, True, ranks)
+        least, greatest = min(least, pairs.keys[i]), max(greatest, pairs.keys[i])
+    cdef int shift = max(highest_bit(<uint64_t>greatest - <uint64_t>least | 1) - 22, 0)
+    for i from 0 <= i < pairs.count by F32_LANES:
+        for lane in range(F32_LANES):
+            tags[i + lane] = <int32_t>(
+                (<uint64_t>pairs.keys[i + lane] - <uint64_t>least) >> shift << POSITION_BITS | (i + lane)
+            )
+    tags[pairs.count] = 1 << 30  # above them all
+
+
+cdef inline never_inlined sort_small(Pairs pairs) noexcept nogil:
+    """Count the tags below each tag, a vector at a time, and put its pair there. Then mend what 23 bits missed."""
+    cdef int64_t[SMALL_ROOM] keys
+    cdef int64_t[SMALL_ROOM] rows
+    cdef int32_t[SMALL_ROOM] tags
+    cdef int32_t[SMALL_ROOM] ranks
+    cdef i32v even, odd
+    cdef Py_ssize_t i, j
     for i from 0 <= i < pairs.count by F64_LANES:
         store(keys + i, load_i64(pairs.keys + i))
         store(rows + i, load_i64(pairs.rows + i))
+    write_tags(Pairs(&keys[0], NULL, pairs.count), tags)
+    for i from 0 <= i < pairs.count by F32_LANES:
+        even = odd = splat_i32(0)
+        for j from 0 <= j < pairs.count by 2:
+            even = count_if_less(even, splat_element(<f32v*>tags, j), load_f32(tags + i))
+            odd = count_if_less(odd, splat_element(<f32v*>tags, j + 1), load_f32(tags + i))
+        store(ranks + i, <i32v>(even + odd))
     for i in range(pairs.count):
         pairs.keys[ranks[i]], pairs.rows[ranks[i]] = keys[i], rows[i]
+    for i in range(1, pairs.count):
+        j = i
+        while j > 0 and pairs.keys[j] <= pairs.keys[j - 1] and is_out_of_order(pairs, j):
+            swap(pairs, j, j - 1)
+            j -= 1
+
+
+cdef inline bint is_out_of_order(Pairs pairs, Py_ssize_t i) noexcept nogil:
+    return precedes(pairs.keys[i], pairs.rows[i], pairs.keys[i - 1], pairs.rows[i - 1])
 
 
 cdef inline void swap(Pairs pairs, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
@@ -130,8 +142,9 @@ cdef inline void order(Pairs pairs, Py_ssize_t first, Py_ssize_t stop, Worker* w
     """Give places ``first`` to ``stop`` what a full sort would, with all earlier pairs before them."""
     cdef Py_ssize_t split
     while first < pairs.count and stop > 0:
-        if pairs.count <= SMALL_SORT:
-            sort_small(pairs)
+        if pairs.count <= (SMALL_SORT if stop - first > 1 else SMALL_SORT // 4 + 2):
+            if pairs.count > 1:
+                sort_small(pairs)
             return
         if pairs.count > LONG_PARTITION and worker.should_stop(worker):
             return

@@ -8,6 +8,7 @@
 #define NEARWISE_SIMD_H
 
 #include <math.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -41,6 +42,13 @@ static inline i32v last_bytes_set(int count) {
     static const int64_t clear_then_set[16] = {0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
     return load_i32((const char *)(clear_then_set + 8) - sizeof(i32v) + count);
 }
+
+#ifndef store_first
+static inline void store_first(void *to, f64v v, ptrdiff_t count) {
+    for (int i = 0; i < F64_LANES; i++)
+        if (i < count) memcpy((double *)to + i, (const double *)&v + i, sizeof(double));
+}
+#endif
 
 static inline i32v bits_of_f32(f32v v) { return load_i32(&v); }
 static inline i64v bits_of_f64(f64v v) { return load_i64(&v); }

@@ -53,6 +53,7 @@ cdef extern from "platform/simd.h" nogil:
     f64v widen_f32(const float*)
     i64v widen_i32(const int32_t*)
     void store_narrowed(float*, f64v)
+    void store_first(void*, f64v, Py_ssize_t count)  # no more lanes than that, which is at least 1
     void store_bytes(void*, i32v)  # the low byte of each lane
     f32v f32_of_i32(i32v)
     i32v round_f32(f32v)
@@ -72,8 +73,6 @@ cdef extern from "platform/simd.h" nogil:
     f64v product_error(f64v a, f64v b)  # exactly what rounding takes from a * b
 
     # Comparisons: -1 in each lane where it holds...
-    i64v less_i64 "is_less"(i64v, i64v)
-    i64v equal_i64 "is_equal"(i64v, i64v)
     i32v unequal_f32 "is_unequal"(f32v, f32v)
     i64v unequal_f64 "is_unequal"(f64v, f64v)
     i32v count_if_less(i32v counts, f32v a, f32v b)
@@ -86,6 +85,7 @@ cdef extern from "platform/simd.h" nogil:
     int lowest_bit(unsigned long long mask)  # the number of the lowest one that is set
     unsigned equal_lanes(i64v, i64v)
     unsigned less_lanes(i64v, i64v)
+    int highest_bit(unsigned long long mask)
     i32v compress(i32v, unsigned mask)  # the lanes whose bit is set come first
     i64v compress_i64(i64v, unsigned mask)
 

@@ -27,7 +27,6 @@ static inline double max_f64(double a, double b) { return a > b ? a : b; }
 #define truncate_f32(v) ((int32_t)(v))
 #define f32_of_i32(v) ((float)(v))
 #define is_less(a, b) (-((a) < (b)))
-#define is_equal(a, b) (-((a) == (b)))
 #define is_unequal(a, b) (-((a) != (b)))
 #define at_most_f32(a, b) ((a) <= (b))
 #define at_most_f64(a, b) ((a) <= (b))
@@ -74,3 +73,5 @@ static inline int lowest_bit(unsigned long long mask) {
 }
 
 static inline int count_wide_bits(unsigned long long mask) { return mask ? 1 + count_wide_bits(mask & (mask - 1)) : 0; }
+
+static inline int highest_bit(unsigned long long mask) { return mask > 1 ? 1 + highest_bit(mask >> 1) : 0; }

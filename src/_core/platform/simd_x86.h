@@ -58,6 +58,7 @@ static inline i32v squared_byte_gaps(i32v a, i32v b) {
 #define less_lanes(a, b) _mm512_cmplt_epi64_mask((__m512i)(a), (__m512i)(b))
 #define pick_by_less(a, b, yes, no) ((i64v)_mm512_mask_blend_epi64(less_lanes(a, b), (__m512i)(no), (__m512i)(yes)))
 #define compress_i64(v, mask) ((i64v)_mm512_mask_compress_epi64((__m512i)(v), mask, (__m512i)(v)))
+#define store_first(to, v, count) _mm512_mask_storeu_pd(to, (count) < 8 ? (1 << (count)) - 1 : 255, v)
 #define widen_u8(from) _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadu_si64(from)))
 #define widen_f16(from) _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from))))
 #define store_bytes(to, v) _mm_storeu_si128((__m128i *)(to), _mm512_cvtepi32_epi8((__m512i)(v)))

@@ -50,7 +50,7 @@ def _scan_cost(stock: Stock) -> float:
 
 def _tree_cost(stock: Stock, leaf_size: int, has_blocks: bool, leaves: float) -> float:
     columns = stock.rows.shape[1]
-    row_cost = columns / 4 if has_blocks else 20 + columns * stock.rows.itemsize / 8
+    row_cost = columns / 4.5 if has_blocks else 20 + columns * stock.rows.itemsize / 8
     leaf_cost = (80 + leaf_size * row_cost) * (1.8 if stock.rows.nbytes > _CACHED_BYTES else 1)
     return (1200 if has_blocks else 2500) + leaves * leaf_cost
 
