@@ -65,7 +65,7 @@ class _TreeIndex(BaseIndex):
     def _check_metric(self, metric: Metric) -> None:
         if metric.name == "inner_product":
             raise ValueError(
-                f"metric 'inner_product' is not a distance that a {type(self).__name__} can bound: use BruteForce or Index"
+                f"metric 'inner_product' is not one that a {type(self).__name__} can bound: use BruteForce or Index"
             )
 
 
