@@ -124,3 +124,12 @@ def assert_exact(index, ranking, Q, ks=(1, 10)):
     radii = distances[np.arange(len(Q)), np.arange(len(Q)) * 7 % min(len(index), 40)]
     assert_hits(index.query_radius(Q, radii), ranking, distances <= radii[:, None])
     np.testing.assert_array_equal(index.count_radius(Q, radii), (distances <= radii[:, None]).sum(axis=1))
+
+
+def assert_filters(index, ranking, Q, k, allowed, limit):
+    is_allowed, is_near = allowed[ranking[1]], ranking[0] <= limit
+    assert_same(index.query(Q, k, allowed=allowed), first_wanted(ranking, is_allowed, k))
+    assert_same(index.query(Q, k, max_distance=limit), first_wanted(ranking, is_near, k))
+    assert_same(index.query(Q, k, allowed=allowed, max_distance=limit), first_wanted(ranking, is_allowed & is_near, k))
+    assert_hits(index.query_radius(Q, limit, allowed=allowed), ranking, is_allowed & is_near)
+    assert_same([index.count_radius(Q, limit, allowed=allowed)], [(is_allowed & is_near).sum(axis=1)])

@@ -19,7 +19,17 @@ from datasets import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import CODED_METRICS, METRICS, assert_exact, assert_hits, assert_same, first_wanted, metric_id, rank
+from oracle import (
+    CODED_METRICS,
+    METRICS,
+    assert_exact,
+    assert_filters,
+    assert_hits,
+    assert_same,
+    first_wanted,
+    metric_id,
+    rank,
+)
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
@@ -50,14 +60,9 @@ def test_any_problem(problem, options, data):
 @given(problems(), st.sampled_from(METRICS), st.floats(0, 1), st.integers(1, 30), st.data())
 def test_allowed_and_max_distance(problem, options, share, k, data):
     X, Q = problem
-    k, index, ranking = min(k, len(X)), screened(X, **options), rank(X, Q, **options)
-    allowed = np.random.default_rng(k).random(len(X)) < share
+    ranking, allowed = rank(X, Q, **options), np.random.default_rng(k).random(len(X)) < share
     limit = ranking[0][0, data.draw(st.integers(0, len(X) - 1))]
-    is_allowed, is_near = allowed[ranking[1]], ranking[0] <= limit
-    assert_same(index.query(Q, k, allowed=allowed), first_wanted(ranking, is_allowed, k))
-    assert_same(index.query(Q, k, max_distance=limit), first_wanted(ranking, is_near, k))
-    assert_same(index.query(Q, k, allowed=allowed, max_distance=limit), first_wanted(ranking, is_allowed & is_near, k))
-    assert_hits(index.query_radius(Q, limit, allowed=allowed), ranking, is_allowed & is_near)
+    assert_filters(screened(X, **options), ranking, Q, min(k, len(X)), allowed, limit)
 
 
 @given(problems(most_rows=150, most_columns=30), st.sampled_from(METRICS), st.integers(1, 12))

@@ -6,7 +6,7 @@ from datasets import KINDS, as_dtype, gaussian, problems, split
 from hypothesis import given
 from hypothesis import strategies as st
 from nearwise._core import engine_search
-from oracle import TREE_METRICS, assert_exact, assert_hits, assert_same, first_wanted, metric_id, rank
+from oracle import TREE_METRICS, assert_exact, assert_filters, assert_same, metric_id, rank
 
 import nearwise as nw
 
@@ -26,15 +26,9 @@ def test_any_problem(problem, tree_type, options, leaf_size, data):
 @given(problems(3000, 12), trees, metrics, st.floats(0, 1), st.integers(1, 40), st.data())
 def test_allowed_and_max_distance(problem, tree_type, options, share, k, data):
     X, Q = problem
-    k, tree, ranking = min(k, len(X)), tree_type(X, **options), rank(X, Q, **options)
-    allowed = np.random.default_rng(k).random(len(X)) < share
+    ranking, allowed = rank(X, Q, **options), np.random.default_rng(k).random(len(X)) < share
     limit = ranking[0][0, data.draw(st.integers(0, len(X) - 1))]
-    is_allowed, is_near = allowed[ranking[1]], ranking[0] <= limit
-    assert_same(tree.query(Q, k, allowed=allowed), first_wanted(ranking, is_allowed, k))
-    assert_same(tree.query(Q, k, max_distance=limit), first_wanted(ranking, is_near, k))
-    assert_hits(tree.query_radius(Q, limit, allowed=allowed), ranking, is_allowed & is_near)
-    assert_same([tree.count_radius(Q, limit, allowed=allowed)], [(is_allowed & is_near).sum(axis=1)])
-    assert_same([tree.count_radius(Q, limit)], [is_near.sum(axis=1)])
+    assert_filters(tree_type(X, **options), ranking, Q, min(k, len(X)), allowed, limit)
 
 
 def self_answers(index, k):

@@ -54,7 +54,7 @@ def _periodic(metric: Metric, boxsize: ArrayLike, columns: int) -> Metric:
     sizes = np.broadcast_to(sizes.ravel(), columns) if sizes.size == 1 else sizes
     periods = _as_parameter(np.where(sizes == np.inf, 0, sizes), "boxsize", (columns,))
     if not ((periods == 0) | ((periods >= 1e-100) & (periods <= metric.greatest_value))).all():
-        raise ValueError(f"boxsize must be positive and of a sane magnitude, or 0 for no period, not {boxsize}")
+        raise ValueError(f"boxsize must be positive and of a sane magnitude, or 0 for no period, not {periods}")
     if not periods.any():
         return metric
     return metric._replace(mapping=Mapping.PERIODIC, parameters=np.where(periods == 0, np.inf, periods))

@@ -6,7 +6,6 @@ radius forgive rounding. docs/scipy.md lists the other differences.
 
 import functools
 import math
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearwise import _config
-from nearwise._arguments import as_integer, as_leaf_size, as_n_jobs, as_real
+from nearwise._arguments import as_leaf_size
 from nearwise._arrays import Array, as_real_array
 from nearwise._core import engine_objects, engine_radius, engine_search, engine_tree
 from nearwise._fitting import fit_metric
-from nearwise._metrics import METRICS, Mapping, Metric, resolve_metric
+from nearwise._metrics import METRICS, Metric, resolve_metric
 from nearwise._rows import as_rows, check_values, checked_copy, wrapped
+from nearwise._scipy_arguments import as_radii, as_ranks, as_workers
 from nearwise.indexes._stock import Stock
 from nearwise.indexes._tree import Tree
 from nearwise.indexes.results import Order
@@ -30,7 +30,6 @@ _EUCLIDEAN = METRICS["euclidean"]
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 _MOST_COUNTED_RADII = 2  # each takes a pass of its own, in which whole boxes are counted
 _MOST_CACHED_POWERS = 8
-_GREATEST_EPS = 1e-12
 
 
 class cKDTree:
@@ -132,7 +131,8 @@ class cKDTree:
             raise TypeError(f"other must be a tree from nearwise.spatial, not {type(other).__name__}")
         if other.m != self.m:
             raise ValueError(f"the trees have different dimensions: {self.m} and {other.m}")
-        if not np.array_equal(*(np.inf if t._metric.mapping == Mapping.UNMAPPED else t.boxsize for t in (self, other))):
+        periods = [np.inf if tree._metric.parameters is None else tree._metric.parameters for tree in (self, other)]
+        if np.any(periods[0] != periods[1]):
             raise ValueError(f"the trees have different periodic boxes: {self.boxsize} and {other.boxsize}")
         return self._rows
 
@@ -150,11 +150,11 @@ class cKDTree:
         Only points strictly nearer than ``distance_upper_bound`` count. Missing ones are at ``inf``, with
         the number ``n``. The last axis is dropped for ``k=1``.
         """
-        ranks, count = _as_ranks(k)
-        points, shape = self._as_points(x, n_jobs := _as_n_jobs(workers))
+        ranks, count = as_ranks(k)
+        points, shape = self._as_points(x, n_jobs := as_workers(workers))
         limit, allowed = None, self._allowed
         if distance_upper_bound != math.inf:
-            limit = np.nextafter(_as_radii(distance_upper_bound, "distance_upper_bound", ()), -np.inf)
+            limit = np.nextafter(as_radii(distance_upper_bound, "distance_upper_bound", ()), -np.inf)
             if limit[0] < 0:
                 limit, allowed = None, np.zeros(max(self.n, 1), bool)
         found = min(count, max(self.n, 1))
@@ -180,8 +180,8 @@ class cKDTree:
         return_length: bool = False,
     ) -> Any:
         """A sorted list of the points within ``r`` of each of ``x``, in an object array if there are several."""
-        points, shape = self._as_points(x, n_jobs := _as_n_jobs(workers))
-        radii, searcher = _as_radii(r, "r", shape, eps), self._searcher(p)
+        points, shape = self._as_points(x, n_jobs := as_workers(workers))
+        radii, searcher = as_radii(r, "r", shape, eps), self._searcher(p)
         if return_length:
             return engine_search.count_within(searcher, points, radii, self._allowed, n_jobs, None).reshape(shape)[()]
         lists = self._lists_within(searcher, points, radii, n_jobs)
@@ -196,13 +196,13 @@ class cKDTree:
     def query_ball_tree(self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
         """For each of this tree's points, a sorted list of the other's that are within ``r``."""
         points = self._points_to_meet(other)
-        return other._lists_within(other._searcher(p), points, _as_radii(r, "r", (), eps), None)
+        return other._lists_within(other._searcher(p), points, as_radii(r, "r", (), eps), None)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
         """The pairs ``(i, j)``, ``i < j``, of points within ``r``: a "set" of tuples, or a sorted "ndarray"."""
         if output_type not in ("set", "ndarray"):
             raise ValueError(f"output_type must be 'set' or 'ndarray', not {output_type!r}")
-        pairs = engine_radius.pairs_within(self._searcher(p), _as_radii(r, "r", (), eps), None, None)
+        pairs = engine_radius.pairs_within(self._searcher(p), as_radii(r, "r", (), eps), None, None)
         return pairs if output_type == "ndarray" else engine_objects.as_pair_set(pairs, self.n)
 
     def count_neighbors(
@@ -215,7 +215,7 @@ class cKDTree:
         points, searcher, given = self._points_to_meet(other), other._searcher(p), as_real_array(r, "r")
         if given.ndim > 1:
             raise ValueError(f"r must be one radius or a one-dimensional array, but has shape {given.shape}")
-        radii, places = np.unique(_as_radii(given, "r", given.shape), return_inverse=True)
+        radii, places = np.unique(as_radii(given, "r", given.shape), return_inverse=True)
         if not cumulative and (np.diff(places) < 0).any():
             raise ValueError("r must be non-decreasing for non-cumulative counting")
         own_weights, other_weights = self._as_weights(other, weights)
@@ -247,7 +247,7 @@ class cKDTree:
         """The distances up to ``max_distance``, as a "dok_matrix", "coo_matrix", "dict" or record "ndarray"."""
         if output_type not in ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray"):
             raise ValueError(f"output_type {output_type!r} is unknown")
-        points, radii = self._points_to_meet(other), _as_radii(max_distance, "max_distance", ())
+        points, radii = self._points_to_meet(other), as_radii(max_distance, "max_distance", ())
         v, j, offsets = engine_radius.within(
             other._searcher(p), points, radii, other._allowed, Order.AS_FOUND, None, None
         )
@@ -277,40 +277,3 @@ class KDTree(cKDTree):
 
     def __init__(self, data: ArrayLike, leafsize: int = 10, *arguments: Any, **options: Any) -> None:
         super().__init__(data, leafsize, *arguments, **options)
-
-
-def _as_n_jobs(workers: int) -> int | None:
-    if workers == -1 and os.cpu_count() is None:  # as SciPy does
-        raise NotImplementedError("Cannot determine the number of cores, so workers cannot be -1")
-    return as_n_jobs(workers, "workers")
-
-
-def _as_ranks(k: Any) -> tuple[Array | None, int]:
-    """The listed ranks, if any, and the greatest."""
-    if type(k) is int and k >= 1:
-        return None, k
-    if k is None:
-        raise ValueError("k must be an integer or a sequence of integers")
-    if np.ndim(k) == 0:
-        ranks, count = None, as_integer(k, "k")
-        least = count
-    else:
-        ranks = np.array([as_integer(rank, "k") for rank in k], np.intp)
-        least, count = int(ranks.min(initial=1)), int(ranks.max(initial=1))
-    if least < 1:
-        raise ValueError(f"k must be at least 1, not {least}")
-    return ranks, count
-
-
-def _as_radii(r: ArrayLike, name: str, shape: tuple[int, ...], eps: float = 0) -> NDArray[np.float64]:
-    """One radius, or one for each point of the shape."""
-    if isinstance(r, (int, float)):
-        least = as_real(r, name)
-        radii = np.array((least,))
-    else:
-        given = as_real_array(r, name)
-        radii = np.array(np.broadcast_to(given, shape) if given.ndim else given, np.float64, order="C").ravel()
-        least = radii.min(initial=0)
-    if not least >= 0:
-        raise ValueError(f"{name} must not be negative or NaN, but has {least}")
-    return radii * (1 + min(eps, _GREATEST_EPS)) if eps > 0 else radii

@@ -45,11 +45,11 @@ def _scan_cost(stock: Stock) -> float:
         pair_cost = 0.1 + min(columns, 96) / 128  # rows that suit a tree also suit a basis
     else:
         pair_cost = 0.04 + columns / (3 if metric.kind == Kind.MINKOWSKI else 30)
-    return 1800 + 50 * math.sqrt(count) + count * pair_cost * (1 if _config.level == "avx512" else 1.7)
+    return 1800 + 50 * math.sqrt(count) + float(count * pair_cost) * (1 if _config.level == "avx512" else 1.7)
 
 
 def _tree_cost(stock: Stock, leaf_size: int, has_blocks: bool, leaves: float) -> float:
-    columns = stock.rows.shape[1]
+    columns: int = stock.rows.shape[1]
     row_cost = columns / 4.5 if has_blocks else 20 + columns * stock.rows.itemsize / 8
     leaf_cost = (80 + leaf_size * row_cost) * (1.8 if stock.rows.nbytes > _CACHED_BYTES else 1)
     return (1200 if has_blocks else 2500) + leaves * leaf_cost
