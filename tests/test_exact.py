@@ -93,6 +93,26 @@ def test_wide_rows(columns, kind, options, rng):
     assert_exact_at_each_stage(X, Q, **options)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+@pytest.mark.parametrize("spikes", [(127, 127), (127, 0), (0, 127)], ids=["near", "row's error", "query's error"])
+def test_rounding_errors_that_all_point_the_worst_way(spikes, metric, rng):
+    """Random errors are at right angles to everything, and would let a far too tight bound pass.
+
+    Here a spike fixes each step, and all other values share one magnitude, so they round alike, along
+    the line between query and row. Zero rows hold the centre at the origin.
+    """
+    signs = rng.choice([-1, 1], 63)
+    X, Q = (
+        np.c_[np.full(count, spike), rng.uniform(-1, 1, (count, 1)) * (3 if spike else 30) * signs]
+        for count, spike in zip((100, 600), spikes, strict=True)
+    )
+    X = np.r_[X, np.zeros((900, 64))]
+    distances, indices = rank(X, Q, metric=metric)
+    radii = distances[indices == rng.integers(0, 100, (len(Q), 1))]
+    counts = screened(X, metric=metric).count_radius(Q, radii, allowed=np.arange(len(X)) < 100)
+    np.testing.assert_array_equal(counts, ((distances <= radii[:, None]) & (indices < 100)).sum(axis=1))
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "hamming"])
 def test_whole_numbers_with_thousands_of_ties(metric, rng):
     X, Q = (rows.astype(np.uint8) for rows in split(rng, one_hot, 6000, 14, 200))

@@ -41,6 +41,12 @@ def test_seuclidean(problem, index_type, spread):
     assert_exact(built(index_type, X, **options), rank(X, Q, **options), Q)
 
 
+def test_an_offset_at_which_mapping_a_row_rounds_it(index_type, rng):
+    X, Q = (1e14 + np.round(rows * 9) for rows in split(rng, gaussian, 500, 60, 3))
+    options = {"metric": "seuclidean", "V": [3, 5, 7]}
+    assert_exact(built(index_type, X, **options), rank(X, Q, **options), Q)
+
+
 @given(problems(1500, 20), index_types, st.integers(0, 11))
 def test_mahalanobis_however_ill_conditioned(problem, index_type, digits):
     X, Q = problem

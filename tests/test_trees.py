@@ -88,6 +88,16 @@ def test_the_ends_of_float64(scale, options, tree_type, rng):
 
 
 @pytest.mark.parametrize("tree_type", TREES)
+@pytest.mark.parametrize("metric", ["sqeuclidean", "manhattan"])
+def test_bounds_that_are_single_points(metric, tree_type, rng):
+    """A leaf of copies has a bound equal to its distance but for the order of the sum."""
+    X, Q = np.repeat(gaussian(rng, 8, 11), 32, axis=0), gaussian(rng, 100, 11)
+    tree, ranking = tree_type(X, metric=metric), rank(X, Q, metric=metric)
+    assert_exact(tree, ranking, Q)
+    assert not tree.count_radius(Q, np.nextafter(ranking[0][:, 0], 0)).any()
+
+
+@pytest.mark.parametrize("tree_type", TREES)
 def test_a_tiny_query_beside_ordinary_rows(tree_type):
     X, Q = [[1, 0], [0, 0], [0, 1]], [[1e-200, 0], [0, 0]]
     assert_exact(tree_type(X), rank(X, Q), Q)
