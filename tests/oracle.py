@@ -1,5 +1,6 @@
 """The formulas of docs/exactness.md in plain NumPy, sharing nothing with the library."""
 
+import functools
 import math
 
 import numpy as np
@@ -14,13 +15,20 @@ METRICS = [
     {"metric": "hamming"},
     {"metric": "minkowski", "p": 3},
     {"metric": "minkowski", "p": 1.5},
+    {"metric": "minkowski", "p": 4.5},
     {"metric": "minkowski", "p": 40},
 ]
 CODED_METRICS = METRICS[:4]
 TREE_METRICS = [options for options in METRICS if options["metric"] != "inner_product"]
 
-# NumPy's own power function may round differently from the C library's.
-power = np.vectorize(math.pow, otypes=[float])
+
+@functools.partial(np.vectorize, otypes=[float])
+def power(base, exponent):
+    """NumPy's own may round differently from the C library's."""
+    try:
+        return math.pow(base, exponent)
+    except OverflowError:
+        return math.inf
 
 
 def metric_id(options):
@@ -50,7 +58,7 @@ def sum_of_powers(gaps, p):
 
 def power_metric(gaps, metric, p):
     root = np.sqrt if p == 2 else lambda total: power(total, 1 / p)
-    total = sum_of_powers(gaps, p) if p == int(p) <= 16 or p < 2 else np.zeros(len(gaps))
+    total = sum_of_powers(gaps, p) if p <= 16 else np.zeros(len(gaps))
     band = (total >= 2.0**-900) & (total <= 2.0**400 if metric == "minkowski" else True)
     distances = total.copy() if metric == "sqeuclidean" else root(np.where(band, total, 0))
     unit = gaps[~band].max(axis=1)

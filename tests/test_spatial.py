@@ -17,6 +17,8 @@ CALLS = {
     "one point": lambda t, u, p: t.query(Y[0], p=p),
     "a list, k=3": lambda t, u, p: t.query(Y[0].tolist(), np.int32(3), p=p),
     "a grid of points": lambda t, u, p: t.query(Y.reshape(5, 60, 3) * 3 - 1, 4, p=p, workers=2),
+    "a whole float for k": lambda t, u, p: t.query(Y, np.ceil(2.5), p=np.array(p)),
+    "no weights": lambda t, u, p: t.count_neighbors(u, 0.1, p, (None, None)),
     "no points": lambda t, u, p: t.query(Y[:0], 2, p=p),
     "ranks": lambda t, u, p: t.query(Y, [4, 1, 800], p=p),
     "k beyond n": lambda t, u, p: u.query(Y[:2], 302, p=p),
@@ -57,7 +59,8 @@ def assert_alike(ours, theirs):
     elif isinstance(theirs, np.ndarray) and theirs.dtype == object:
         assert_alike(ours.tolist(), theirs.tolist())
     elif isinstance(theirs, (float, np.ndarray)):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-12, strict=True)
+        assert (np.shape(ours), np.asarray(ours).dtype) == (np.shape(theirs), np.asarray(theirs).dtype)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-12)
     else:
         assert ours == theirs
 
@@ -68,6 +71,10 @@ def assert_alike(ours, theirs):
 def test_calls(name, p, boxsize):
     kinds = (spatial.cKDTree, scipy.spatial.cKDTree)
     assert_alike(*(CALLS[name](kind(X, boxsize=boxsize), kind(Y, boxsize=boxsize), p) for kind in kinds))
+
+
+def test_a_number_is_a_point_in_one_dimension():
+    assert_alike(*(kind(X[:, :1]).query(0.5) for kind in (spatial.KDTree, scipy.spatial.KDTree)))
 
 
 def test_the_upper_bound_is_strict():

@@ -97,6 +97,13 @@ def test_bounds_that_are_single_points(metric, tree_type, rng):
     assert not tree.count_radius(Q, np.nextafter(ranking[0][:, 0], 0)).any()
 
 
+@pytest.mark.parametrize(("p", "scale"), [(1.1, 1e-100), (1.5, 1e70), (1.9, 1e35), (1.9, 1e50)])
+def test_roots_whose_exponent_is_rounded(p, scale, index_type, rng):
+    """Along an axis every norm is the same, so the Euclidean bound has no room to spare."""
+    X, Q = ((rng.integers(-40, 40, (count, 1)) + shift) * [scale, 0] for count, shift in [(600, 0), (60, 0.5)])
+    assert_exact(index_type(X, metric="minkowski", p=p), rank(X, Q, metric="minkowski", p=p), Q)
+
+
 @pytest.mark.parametrize("tree_type", TREES)
 def test_a_tiny_query_beside_ordinary_rows(tree_type):
     X, Q = [[1, 0], [0, 0], [0, 1]], [[1e-200, 0], [0, 0]]

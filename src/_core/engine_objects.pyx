@@ -1,5 +1,6 @@
 """Hits as the Python lists, sets and dicts that SciPy's interface returns."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SetItem
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
@@ -12,10 +13,15 @@ cdef extern from "Python.h":
     void PyObject_GC_Track(object)
 
 
+cdef enum:
+    SIGNAL_INTERVAL = 1024
+
+
 cdef class Numbers:
     """Row numbers as ints. Where each is needed several times, one object serves them all."""
 
     cdef list shared
+    cdef size_t pairs
 
     def __init__(self, Py_ssize_t rows, Py_ssize_t uses):
         self.shared = list(range(rows)) if uses > 2 * rows else None
@@ -27,6 +33,9 @@ cdef class Numbers:
 
     cdef inline tuple pair(self, int64_t i, int64_t j):
         """A tuple of ints is in no cycle, as the collector would find out only after many visits."""
+        self.pairs += 1
+        if self.pairs % SIGNAL_INTERVAL == 0:
+            PyErr_CheckSignals()
         cdef tuple pair = (self.at(i), self.at(j))
         PyObject_GC_UnTrack(pair)
         return pair
@@ -38,16 +47,19 @@ def as_lists(indices, offsets, Py_ssize_t rows):
     cdef Numbers numbers = Numbers(rows, len(indices))
     cdef Py_ssize_t query, j
     cdef list lists = [], hits
-    for query in range(len(offsets) - 1):
-        hits = PyList_New(starts[query + 1] - starts[query])
-        for j in range(starts[query], starts[query + 1]):
-            number = numbers.at(flat[j])
-            Py_INCREF(number)
-            PyList_SetItem(hits, j - starts[query], number)
-        lists.append(hits)
-        PyObject_GC_UnTrack(hits)  # until all are made, so that the collector does not walk them again and again
-    for hits in lists:
-        PyObject_GC_Track(hits)
+    try:
+        for query in range(len(offsets) - 1):
+            PyErr_CheckSignals()
+            hits = PyList_New(starts[query + 1] - starts[query])
+            for j in range(starts[query], starts[query + 1]):
+                number = numbers.at(flat[j])
+                Py_INCREF(number)
+                PyList_SetItem(hits, j - starts[query], number)
+            lists.append(hits)
+            PyObject_GC_UnTrack(hits)  # until all are made, so that the collector does not walk them again and again
+    finally:
+        for hits in lists:
+            PyObject_GC_Track(hits)
     return lists
 
 

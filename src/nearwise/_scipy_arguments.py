@@ -15,7 +15,11 @@ _GREATEST_EPS = 1e-12
 def as_workers(workers: int) -> int | None:
     if workers == -1 and os.cpu_count() is None:  # as SciPy does
         raise NotImplementedError("Cannot determine the number of cores, so workers cannot be -1")
-    return as_n_jobs(workers, "workers")
+    return as_n_jobs(1 if workers is True else workers, "workers")
+
+
+def _as_rank(k: Any) -> int:
+    return int(k) if isinstance(k, (float, np.floating)) and float(k).is_integer() else as_integer(k, "k")
 
 
 def as_ranks(k: Any) -> tuple[Array | None, int]:
@@ -25,10 +29,10 @@ def as_ranks(k: Any) -> tuple[Array | None, int]:
     if k is None:
         raise ValueError("k must be an integer or a sequence of integers")
     if np.ndim(k) == 0:
-        ranks, count = None, as_integer(k, "k")
+        ranks, count = None, _as_rank(k)
         least = count
     else:
-        ranks = np.array([as_integer(rank, "k") for rank in k], np.intp)
+        ranks = np.array([_as_rank(rank) for rank in k], np.intp)
         least, count = int(ranks.min(initial=1)), int(ranks.max(initial=1))
     if least < 1:
         raise ValueError(f"k must be at least 1, not {least}")

@@ -60,7 +60,7 @@ class cKDTree:
         given = as_rows(data, "data")
         self.n, self.m = given.shape
         self._rows = checked_copy(data, given, "data", _EUCLIDEAN, None)
-        self._given, self._input_itemsize = self._rows if copy_data else given, max(given.itemsize, 8)
+        self._given, self._input_itemsize = None if copy_data else given, max(given.itemsize, 8)
         self._metric = fit_metric(_EUCLIDEAN, (self._rows,), None, None, boxsize, None)
         self.boxsize = None if boxsize is None else np.broadcast_to(np.asarray(boxsize, np.float64), self.m).copy()
         if wrapped(self._rows, self._metric) is not self._rows:
@@ -83,7 +83,7 @@ class cKDTree:
     @functools.cached_property
     def data(self) -> NDArray[np.float64]:
         """The points, as float64: the very array given, if it was such a one and ``copy_data`` is false."""
-        return np.ascontiguousarray(self._given, np.float64)
+        return self._rows.astype(np.float64) if self._given is None else np.ascontiguousarray(self._given, np.float64)
 
     @functools.cached_property
     def mins(self) -> NDArray[np.float64]:
@@ -106,7 +106,7 @@ class cKDTree:
     def _searcher(self, p: float) -> engine_tree.TreeSearcher:
         searcher = self._searchers.get(p) if type(p) in (int, float) else None
         if searcher is None:
-            metric: Metric = resolve_metric("minkowski", p)
+            metric: Metric = resolve_metric("minkowski", np.asarray(p).item())
             searcher = self._tree.final.with_metric(
                 self._metric._replace(name=metric.name, kind=metric.kind, p=metric.p)
             )
@@ -117,6 +117,7 @@ class cKDTree:
     def _as_points(self, x: ArrayLike, n_jobs: int | None) -> tuple[Array, tuple[int, ...]]:
         """As rows, and the shape in which they came."""
         array = as_real_array(x, "x")
+        array = array if array.ndim else array[None]
         if array.shape[-1:] != (self.m,):
             raise ValueError(f"x must consist of vectors of length {self.m} but has shape {array.shape}")
         points = array.reshape(-1, self.m)
@@ -219,16 +220,17 @@ class cKDTree:
         if not cumulative and (np.diff(places) < 0).any():
             raise ValueError("r must be non-decreasing for non-cumulative counting")
         own_weights, other_weights = self._as_weights(other, weights)
+        is_weighted = own_weights is not None or other_weights is not None
         if not (len(radii) and self.n and other.n):
             shells = np.zeros(len(radii))
-        elif weights is None and len(radii) <= _MOST_COUNTED_RADII:
+        elif not is_weighted and len(radii) <= _MOST_COUNTED_RADII:
             counts = (engine_search.count_within(searcher, points, one, None, None, None) for one in radii[:, None])
             shells = np.diff([count.sum() for count in counts], prepend=0)
         else:
             shells = engine_search.tally_within(searcher, points, radii, own_weights, other_weights)
         totals = shells.cumsum()[places] if cumulative else shells[places] * (np.diff(places, prepend=-1) > 0)
-        totals = totals.astype(np.intp if weights is None else np.float64)
-        return totals if given.ndim else totals.item() if weights is None else totals[0]
+        totals = totals.astype(np.float64 if is_weighted else np.intp)
+        return totals if given.ndim else totals[0] if is_weighted else totals.item()
 
     def _as_weights(self, other: "cKDTree", weights: Any) -> list[Array | None]:
         if not isinstance(weights, tuple):

@@ -8,7 +8,7 @@ from algorithms.panels cimport RECORD_HEADER_BYTES, code_width, record_bytes
 from kernels.collector cimport NEAREST, Collector, conclude, is_certain, narrow, offer, restart
 from kernels.exact cimport MOST_MEASURED, PREFETCH_DISTANCE, Point, measure
 from kernels.matrix cimport Matrix
-from kernels.metric cimport HAMMING, key_of, value_of
+from kernels.metric cimport HAMMING, MINKOWSKI, WHITENED, Metric, key_of, value_of
 from kernels.reading cimport prefetch_span
 from kernels.shortlist cimport Shortlist, bound_of_best, drop_above, sift
 from kernels.sweep cimport Probe, passes_alone
@@ -108,16 +108,18 @@ cdef inline void check_rows(const Party* party, Hunt* hunt, const int32_t* rows,
     cdef int32_t[MOST_MEASURED] kept
     cdef const int32_t* measured
     cdef Py_ssize_t start, size, i
+    cdef const Metric* metric = &party.scan.searcher.metric
+    cdef bint is_slow = metric.columns > 2048 or metric.kind == MINKOWSKI or metric.mapping == WHITENED
     hunt.wasted += count
     for start from 0 <= start < count by MOST_MEASURED:
-        if start > 0 and party.worker.should_stop(party.worker):
+        if (start > 0 or is_slow) and party.worker.should_stop(party.worker):
             return
         measured, size = rows + start, min(count - start, <Py_ssize_t>MOST_MEASURED)
         if takes_second_look(party, hunt):
             size = look_again(party, hunt, measured, size, kept)
             measured = kept
         if size > 0:
-            measure(&party.scan.searcher.metric, &hunt.point, &party.scan.searcher.rows, measured, size, keys)
+            measure(metric, &hunt.point, &party.scan.searcher.rows, measured, size, keys)
             offer(hunt.collector, keys, 0, measured, size, party.worker)
             for i in range(size):
                 hunt.wasted -= keys[i] <= hunt.collector.limit

@@ -35,6 +35,7 @@ cdef struct Outing:
     const Visibility* visibility  # NULL if every row is visible
     Goal goal
     bint is_exact
+    bint is_slow  # measuring one block may take long enough to look for Ctrl-C first
     bint counts_boxes  # a box wholly within the radius is counted without a visit
 
 # One query's way through a tree. It has one open node at each level.
@@ -159,6 +160,8 @@ cdef inline never_inlined take_catches(
     cdef Outing outing = shared[0]
     cdef Py_ssize_t i
     for i in range(count):
+        if outing.is_slow and outing.worker.should_stop(outing.worker):
+            return
         take_catch(&outing, catches[i], sums + i * BLOCK_VECTORS)
 
 

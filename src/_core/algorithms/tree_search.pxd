@@ -14,7 +14,7 @@ from kernels.matrix cimport UINT8, Matrix
 from kernels.metric cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, MINKOWSKI, MetricKind
 from kernels.reading cimport read_rows
 from kernels.regions cimport find_least_lane
-from kernels.sums cimport has_tiny_values
+from kernels.sums cimport PARTIAL_SUMS, has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
 from kernels.tree_layout cimport BRANCH_VECTORS, node_at, tree_kind
 from kernels.types cimport BRANCHES, Batch, Searcher, Tree, Visibility, hides_rows
@@ -80,11 +80,12 @@ cdef inline void search_tree(const Searcher* searcher, const Batch* batch, Worke
         return
     cdef const Visibility* visibility = &batch.visibility if hides_rows(&batch.visibility) else NULL
     cdef Outing outing = Outing(
-        tree, worker, visibility, batch.collectors.goal, has_exact_sums(tree, walks, batch.count), False
+        tree, worker, visibility, batch.collectors.goal, has_exact_sums(tree, walks, batch.count), False, False
     )
     cdef MetricKind kind = tree_kind(tree)
     outing.counts_boxes = outing.is_exact and outing.goal == COUNT and visibility == NULL and not tree.has_balls
     if not outing.is_exact:
+        outing.is_slow = tree.width >= PARTIAL_SUMS
         ready_points(searcher, walks, batch.count, &worker.scratch)
     for i in range(batch.count):
         walks[i].collector = batch.collectors + i

@@ -21,7 +21,7 @@ from platform.simd cimport always_inlined, f64v, lowest_bit, never_inlined
 
 
 cdef enum:
-    WAVES_PER_POLL = 256
+    ROWS_PER_POLL = 1 << 16
 
 
 cdef inline always_inlined bound_entries(
@@ -147,7 +147,7 @@ cdef inline void take_walks(const TreeTerm* term, const Outing* outing, Walk* wa
     cdef Walk** active = <Walk**>take(&outing.worker.scratch, 3 * count * sizeof(Walk*))
     cdef Catch* catches = <Catch*>take(&outing.worker.scratch, count * sizeof(Catch))
     cdef f64v* sums = <f64v*>take(&outing.worker.scratch, count * LEAF_BLOCK * sizeof(double))
-    cdef Py_ssize_t i, leaves, left = count, wave = 0
+    cdef Py_ssize_t i, leaves, left = count, rows = 0
     if outing.worker.scratch.exhausted:
         return
     go_down(term, outing, walks, count, outing.tree.levels - 1 if settles_entries(outing) else 0)
@@ -155,9 +155,10 @@ cdef inline void take_walks(const TreeTerm* term, const Outing* outing, Walk* wa
         active[i] = walks + i
     while True:
         left = drop_finished(outing.tree, active, left)
-        wave += WAVES_PER_POLL if outing.tree.blocks.data == NULL else 1
-        if left == 0 or (wave % WAVES_PER_POLL == 0 and outing.worker.should_stop(outing.worker)):
+        rows += left * outing.tree.leaf_size
+        if left == 0 or (rows > ROWS_PER_POLL and outing.worker.should_stop(outing.worker)):
             return
+        rows *= rows <= ROWS_PER_POLL
         leaves = pick_entries(outing.goal == NEAREST, active, left, active + count, active + 2 * count)
         if leaves < left:
             open_nodes(term, outing, active + 2 * count, left - leaves)

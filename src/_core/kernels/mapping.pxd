@@ -108,5 +108,6 @@ cdef inline double reach_within(const Metric* metric, int64_t limit, double blur
         # float32 rounded past the pole lets 2^-72 cancel in the sum.
         distance = 2 * sqrt(distance) + two_to(-34)
     elif metric.kind in (EUCLIDEAN, SQEUCLIDEAN, MINKOWSKI):
-        distance = root_of(metric, limit) + two_to(-1073)
+        # Rounding 1 / p moves a p-th root by up to |log(root)| 2^-53 of itself, and that logarithm is below 2^9.
+        distance = root_of(metric, limit) * (1 + two_to(-42) * (metric.kind == MINKOWSKI)) + two_to(-1073)
     return distance * (1 + rounding * (1 + 4 * metric.amplification)) + blur

@@ -49,13 +49,13 @@ static inline i32v squared_byte_gaps(i32v a, i32v b) {
 
 #define load_half_vector _mm256_loadu_ps
 #define load_half_integers _mm256_loadu_si256
-#define at_most_f32(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)
-#define at_most_f64(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
+#define at_most_f32(a, b) ((unsigned)_mm512_cmp_ps_mask(a, b, _CMP_LE_OQ))
+#define at_most_f64(a, b) ((unsigned)_mm512_cmp_pd_mask(a, b, _CMP_LE_OQ))
 #define compress(v, mask) ((i32v)_mm512_mask_compress_epi32((__m512i)(v), mask, (__m512i)(v)))
 #define count_if_less(counts, a, b) \
     ((i32v)_mm512_mask_add_epi32((__m512i)(counts), _mm512_cmplt_ps_mask(a, b), (__m512i)(counts), _mm512_set1_epi32(1)))
-#define equal_lanes(a, b) _mm512_cmpeq_epi64_mask((__m512i)(a), (__m512i)(b))
-#define less_lanes(a, b) _mm512_cmplt_epi64_mask((__m512i)(a), (__m512i)(b))
+#define equal_lanes(a, b) ((unsigned)_mm512_cmpeq_epi64_mask((__m512i)(a), (__m512i)(b)))
+#define less_lanes(a, b) ((unsigned)_mm512_cmplt_epi64_mask((__m512i)(a), (__m512i)(b)))
 #define pick_by_less(a, b, yes, no) ((i64v)_mm512_mask_blend_epi64(less_lanes(a, b), (__m512i)(no), (__m512i)(yes)))
 #define compress_i64(v, mask) ((i64v)_mm512_mask_compress_epi64((__m512i)(v), mask, (__m512i)(v)))
 #define store_first(to, v, count) _mm512_mask_storeu_pd(to, (count) < 8 ? (1 << (count)) - 1 : 255, v)
@@ -76,8 +76,8 @@ static inline i32v dot_bytes(i32v sums, i32v rows, i32v query) {
 
 #define load_half_vector _mm_loadu_ps
 #define load_half_integers _mm_loadu_si128
-#define at_most_f32(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ))
-#define at_most_f64(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ))
+#define at_most_f32(a, b) ((unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ)))
+#define at_most_f64(a, b) ((unsigned)_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ)))
 #define widen_u8(from) _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadu_si32(from)))
 #define widen_f16(from) _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(from)))
 #define widen_sums(v) ((i32v)_mm256_madd_epi16((__m256i)(v), _mm256_set1_epi16(1)))
@@ -107,8 +107,8 @@ static inline i32v compress(i32v v, unsigned mask) {
     return (i32v)_mm256_permutevar8x32_epi32((__m256i)v, from);
 }
 
-#define equal_lanes(a, b) _mm256_movemask_pd((__m256d)((a) == (b)))
-#define less_lanes(a, b) _mm256_movemask_pd((__m256d)((a) < (b)))
+#define equal_lanes(a, b) ((unsigned)_mm256_movemask_pd((__m256d)((a) == (b))))
+#define less_lanes(a, b) ((unsigned)_mm256_movemask_pd((__m256d)((a) < (b))))
 #define pick_by_less(a, b, yes, no) ((i64v)_mm256_blendv_pd((__m256d)(no), (__m256d)(yes), (__m256d)((a) < (b))))
 
 static inline i64v compress_i64(i64v v, unsigned mask) {
@@ -129,8 +129,8 @@ static inline i64v compress_i64(i64v v, unsigned mask) {
 #define count_bits(mask) (int)(0x4332322132212110 >> 4 * (mask) & 15)
 #define fma_f32(a, b, c) ((a) * (b) + (c))
 #define fma_f64(a, b, c) ((a) * (b) + (c))
-#define at_most_f32(a, b) _mm_movemask_ps(_mm_cmple_ps(a, b))
-#define at_most_f64(a, b) _mm_movemask_pd(_mm_cmple_pd(a, b))
+#define at_most_f32(a, b) ((unsigned)_mm_movemask_ps(_mm_cmple_ps(a, b)))
+#define at_most_f64(a, b) ((unsigned)_mm_movemask_pd(_mm_cmple_pd(a, b)))
 #define widen_f32(from) _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadu_si64(from)))
 
 static inline f64v product_error(f64v a, f64v b) {
