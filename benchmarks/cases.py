@@ -108,6 +108,10 @@ BRUTE_FORCE_CASES = [
         search(f"{name}, one query", load, peers=("faiss",), one_at_a_time=True, quick="128" in name)
         for name, load in [gaussian(100, 16, 200), gaussian(5000, 128, 200)]
     ),
+    *(
+        search(f"{name}, 20,000 queries, k=1", load, 1)
+        for name, load in [gaussian(100, 8, 20_000), gaussian(1000, 16, 20_000), gaussian(3000, 3, 20_000)]
+    ),
     matrix(100, 8, 100),
     matrix(4000, 16, 4000),
     matrix(4000, 128, 4000, quick=True),

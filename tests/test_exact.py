@@ -65,6 +65,16 @@ def test_allowed_and_max_distance(problem, options, share, k, data):
     assert_filters(screened(X, **options), ranking, Q, min(k, len(X)), allowed, limit)
 
 
+@given(problems(), st.sampled_from(CODED_METRICS[:3]), st.booleans())
+def test_one_neighbour_for_many_queries(problem, options, is_limited):
+    X, Q = problem
+    Q = np.concatenate([Q, X[:40], (X[:40] / 2 + X[::-1][:40] / 2), np.repeat(Q[:1], 30, axis=0)])
+    ranking = rank(X, Q, **options)
+    limit = ranking[0][0, 0] if is_limited else np.inf
+    found = nw.BruteForce(X, n_jobs=1, **options).query(Q, max_distance=limit)
+    assert_same(found, first_wanted(ranking, ranking[0] <= limit, 1))
+
+
 @given(problems(most_rows=150, most_columns=30), st.sampled_from(METRICS), st.integers(1, 12))
 def test_self_queries(problem, options, k):
     X = np.concatenate([problem[0], problem[0][:5]])

@@ -27,6 +27,8 @@ def fit_metric(
     n_jobs: int | None,
 ) -> Metric:
     """The same object if there is nothing to add. ``V`` and ``VI`` default to the samples' own."""
+    if not metric.mapping and V is None and VI is None and boxsize is None:
+        return metric
     if V is not None and metric.mapping != Mapping.SCALED:
         raise ValueError(f"V applies only to metric 'seuclidean', not {metric.name!r}")
     if VI is not None and metric.mapping != Mapping.WHITENED:

@@ -73,6 +73,8 @@ def resolve_metric(name: str, p: float = 2) -> Metric:
     metric = METRICS.get(_ALIASES.get(name, name))
     if metric is None:
         raise ValueError(f"metric {name!r} is unknown: choose from {', '.join(METRICS)}")
+    if type(p) is int and p == 2 and metric.name != "minkowski":
+        return metric
     p = as_real(p, "p")
     if metric.name != "minkowski":
         if p != 2 and _NAMED_POWERS.get(p) != metric.name:

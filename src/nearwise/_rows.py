@@ -52,8 +52,7 @@ def _narrow_long_doubles(array: Array, name: str) -> Array:
 def check_values(data: Any, rows: Array, name: str, metric: Metric, n_jobs: int | None) -> float:
     """Refuse values on which the distance would be wrong, and return the greatest magnitude."""
     greatest, least_row, _ = engine_arrays.take_in(_config.kernels, rows, None, metric.is_angular, n_jobs)
-    if metric.mapping or metric.is_angular or not greatest < SAFE_INTEGERS:
-        _judge(data, rows, name, metric, greatest, least_row)
+    _judge(data, rows, name, metric, greatest, least_row)
     return greatest
 
 
@@ -65,7 +64,6 @@ def checked_copy(data: Any, rows: Array, name: str, metric: Metric, n_jobs: int 
         _judge(data, rows, name, metric, greatest, least_row)
         if is_exact:
             break
-    copy.flags.writeable = False
     return copy
 
 
@@ -83,6 +81,8 @@ def _storage_dtypes(rows: Array) -> list[Any]:
 
 
 def _judge(data: Any, rows: Array, name: str, metric: Metric, greatest: float, least_row: float) -> None:
+    if greatest < SAFE_INTEGERS and not (metric.mapping or metric.is_angular):
+        return
     if not greatest < min(SAFE_INTEGERS, metric.greatest_value):
         limit = np.float64(metric.greatest_value)
         if not greatest <= limit:

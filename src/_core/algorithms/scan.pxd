@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from algorithms.blocks cimport repays_packing, stored_panels
+from algorithms.duel cimport settle_by_duels, suits_duels
 from algorithms.hunt cimport (
     BY_CODES, BY_FLOATS, BY_MEASURING, BY_PROJECTED_CODES, FINISHED, Hunt, Method, Party, check_rows, finish,
     start_again,
@@ -114,6 +115,8 @@ cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worke
     cdef Hunt** chosen = <Hunt**>take(&worker.scratch, batch.count * sizeof(Hunt*))
     cdef Hunt* hunts = open_hunts(&party, batch)
     cdef int method = BY_PROJECTED_CODES
+    if hunts != NULL and not worker.scratch.exhausted and suits_duels(scan, batch):
+        settle_by_duels(&party, hunts, batch.count)
     while method != FINISHED and not worker.scratch.exhausted:
         count = 0
         for i in range(batch.count):

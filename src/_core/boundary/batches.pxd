@@ -169,6 +169,7 @@ cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Po
     cdef const Searcher* searcher = search.searcher
     cdef Py_ssize_t batches, size, count = stop - start
     cdef int threads = pool.threads_for(n_jobs, cycles_of(search, count))
+    cdef Py_ssize_t best_batch = max(searcher.best_batch, searcher.best_single_batch if search.k == 1 else 0)
     cdef Py_ssize_t least_batch = min(searcher.best_batch, <Py_ssize_t>LEAST_QUERIES_PER_THREAD)
     search.start, search.stop, search.shares, search.batch_size = start, stop, 1, 1
     if count == 1 and threads == 1:
@@ -177,7 +178,7 @@ cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Po
         search.shares = min(threads, divide_up(threads * least_batch, count))
         search.shares = max(min(search.shares, searcher.candidates // (LEAST_SHARE + 16 * search.k)), 1)
     size = SCRATCH_BYTES // threads // (searcher.bytes_per_query + BYTES_PER_SEARCH + BYTES_PER_RANK * search.k)
-    batches = round_up(divide_up(count, min(searcher.best_batch, size + 1)), divide_up(threads, search.shares))
+    batches = round_up(divide_up(count, min(best_batch, size + 1)), divide_up(threads, search.shares))
     search.batch_size = divide_up(count, batches)
     if search.batch_size > BATCH_MULTIPLE:
         search.batch_size = round_up(search.batch_size, BATCH_MULTIPLE)

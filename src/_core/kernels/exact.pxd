@@ -38,7 +38,9 @@ cdef struct Listed:
     Py_ssize_t prefetched  # all of them or none
 
 
-cdef inline const fast_element* listed_row(const fast_element* dtype, Listed listed, Py_ssize_t i) noexcept nogil:
+cdef inline const fast_element* listed_row(
+    const fast_element* dtype, const Listed* listed, Py_ssize_t i
+) noexcept nogil:
     if i + PREFETCH_DISTANCE < listed.prefetched:
         prefetch_span(
             listed.data + listed.rows[i + PREFETCH_DISTANCE] * listed.stride, listed.columns * sizeof(fast_element)
@@ -47,11 +49,11 @@ cdef inline const fast_element* listed_row(const fast_element* dtype, Listed lis
 
 
 cdef inline never_inlined fold_rows(
-    const Term* term, const fast_element* dtype, const double* query, Listed listed, double* totals
+    const Term* term, const fast_element* dtype, const double* query, Listed* listed, double* totals
 ) noexcept nogil:
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, columns = listed.columns
     for i in range(listed.count):
-        totals[i] = fold(term, query, listed_row(dtype, listed, i), listed.columns)
+        totals[i] = fold(term, query, listed_row(dtype, listed, i), columns)
 
 
 cdef inline void write_gaps(
@@ -81,7 +83,7 @@ cdef inline double cosine_distance(double product, double squared_norms) noexcep
 
 
 cdef inline void sum_rows(
-    const fast_element* dtype, const Metric* metric, const Point* point, Listed listed, double* totals
+    const fast_element* dtype, const Metric* metric, const Point* point, Listed* listed, double* totals
 ) noexcept nogil:
     """Each distance before its root."""
     cdef double[MOST_MEASURED] squared_norms
@@ -116,7 +118,7 @@ cdef inline void sum_rows(
 
 
 cdef inline void measure_listed(
-    const fast_element* dtype, const Metric* metric, const Point* point, Listed listed, int64_t* keys
+    const fast_element* dtype, const Metric* metric, const Point* point, Listed* listed, int64_t* keys
 ) noexcept nogil:
     cdef double[MOST_MEASURED] totals
     cdef double least = metric.least_sum, greatest = metric.greatest_sum
@@ -135,7 +137,8 @@ cdef inline void measure_listed(
 cdef inline int64_t pair_key(const Metric* metric, const Point* point, const double* row) noexcept nogil:
     cdef int32_t first = 0
     cdef int64_t key
-    measure_listed(row, metric, point, Listed(<const char*>row, 0, metric.columns, &first, 1, 0), &key)
+    cdef Listed listed = Listed(<const char*>row, 0, metric.columns, &first, 1, 0)
+    measure_listed(row, metric, point, &listed, &key)
     return key
 
 
@@ -165,13 +168,13 @@ cdef inline void measure(
         for i in range(min(count, <Py_ssize_t>PREFETCH_DISTANCE)):
             prefetch_row(matrix, rows[i])
     if is_in_place and matrix.dtype == FLOAT32:
-        measure_listed(<float*>NULL, metric, point, listed, keys)
+        measure_listed(<float*>NULL, metric, point, &listed, keys)
     elif is_in_place and matrix.dtype == FLOAT64:
-        measure_listed(<double*>NULL, metric, point, listed, keys)
+        measure_listed(<double*>NULL, metric, point, &listed, keys)
     elif is_in_place and matrix.dtype == FLOAT16:
-        measure_listed(<half*>NULL, metric, point, listed, keys)
+        measure_listed(<half*>NULL, metric, point, &listed, keys)
     elif is_in_place and matrix.dtype == UINT8:
-        measure_listed(<uint8_t*>NULL, metric, point, listed, keys)
+        measure_listed(<uint8_t*>NULL, metric, point, &listed, keys)
     else:
         for i in range(count):
             read_row(matrix, rows[i], widened)

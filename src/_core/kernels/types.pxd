@@ -41,7 +41,8 @@ cdef struct Searcher:
     double cycles_per_query  # roughly, to decide whether threads will pay
     double cycles_per_batch
     Py_ssize_t bytes_per_query  # of scratch, apart from the collector
-    Py_ssize_t best_batch  # the queries that it likes to see at once
+    Py_ssize_t best_batch  # the queries that it likes to see at once...
+    Py_ssize_t best_single_batch  # ...and, unless 0, when each wants only one neighbour
     bint divides_rows  # whether it can search a share of the rows
 
 cdef struct Frame:

@@ -1,0 +1,132 @@
+"""The one nearest of a few rows, for many queries: the float32 tile with lanes across the queries.
+
+Each lane keeps its best two scores. If the runner-up's is beyond the cutoff that the best row's exact
+distance sets, so is every other row's, and the query is answered with one measurement and no
+shortlist. Near-ties are left to the screen.
+"""
+
+from libc.float cimport FLT_MAX
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
+
+from algorithms.bounds cimport aim_floats, reach_of
+from algorithms.hunt cimport FINISHED, Hunt, Party
+from algorithms.probes cimport write_query_image
+from kernels.collector cimport NEAREST, Collector, keep
+from kernels.exact cimport measure
+from kernels.frame cimport mapping_bytes, read_mapped, write_image
+from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, Metric, two_to
+from kernels.podium cimport Entrants
+from kernels.terms cimport Squares
+from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, float_tile, write_panel
+from kernels.types cimport Batch, Scan, hides_rows
+from kernels.vectors cimport kept_in_memory, store
+from kernels.worker cimport Arena, padded, take, take_zeroed
+from platform.simd cimport *
+
+
+# Set by the small-jobs benchmarks with k=1.
+cdef enum:
+    LEAST_DUEL_QUERIES = 32
+    MOST_DUEL_CYCLES = 2500  # for one query, beyond what the screen's own sweep would take
+    TAGGED_ROWS = 252  # whole tiles, whose numbers fit the bits below
+    TAG_MASK = 255  # of a score, which make way for its row: cleared, they only lower it
+
+
+cdef inline bint suits_duels(const Scan* scan, const Batch* batch) noexcept nogil:
+    cdef const Metric* metric = &scan.searcher.metric
+    cdef const Collector* collector = batch.collectors
+    if collector.goal != NEAREST or collector.k > 1 or collector.own_row >= 0 or hides_rows(&batch.visibility):
+        return False
+    if not scan.has_frame or metric.image_kind not in (EUCLIDEAN, SQEUCLIDEAN) or batch.shares > 1:
+        return False
+    cdef double cycles = scan.searcher.rows.rows * (0.15 + metric.image_columns / 42.0) * (16 / F32_LANES)
+    return batch.count >= LEAST_DUEL_QUERIES and cycles < MOST_DUEL_CYCLES
+
+
+cdef inline never_inlined find_best_two(
+    const float* images, Py_ssize_t rows, Py_ssize_t columns, const f32v* queries, int32_t* best_rows, float* runners_up
+) noexcept nogil:
+    """For a panel of queries. The images are followed by very far ones, up to a whole tile."""
+    cdef f32v[PANEL_VECTORS] zeros
+    cdef f32v[PANEL_VECTORS] best
+    cdef f32v[PANEL_VECTORS] second
+    cdef f32v[PANEL_VECTORS] best_before
+    cdef f32v[TILE_VECTORS] sums
+    cdef const void* tile[TILE_QUERIES]
+    cdef Py_ssize_t start, row
+    cdef i32v changed, found
+    cdef f32v tagged
+    cdef int r, v
+    for v in range(PANEL_VECTORS):
+        zeros[v], best[v], second[v] = splat_f32(0), splat_f32(FLT_MAX), splat_f32(FLT_MAX)
+    for start from 0 <= start < rows by TAGGED_ROWS:
+        for v in range(PANEL_VECTORS):
+            kept_in_memory(best_before)[v] = best[v]
+        for row from start <= row < min(start + TAGGED_ROWS, rows) by TILE_QUERIES:
+            for r in range(TILE_QUERIES):
+                tile[r] = images + (row + r) * padded(columns)
+            float_tile(<Squares*>NULL, <AllQueries*>NULL, tile, queries, columns, zeros, sums)
+            for v in range(PANEL_VECTORS):
+                for r in range(TILE_QUERIES):
+                    tagged = f32_of_bits(
+                        (bits_of_f32(sums[r * PANEL_VECTORS + v]) & ~TAG_MASK) | <int32_t>(row - start + r)
+                    )
+                    second[v] = min_f32(max_f32(tagged, best[v]), second[v])
+                    best[v] = min_f32(tagged, best[v])
+        for v in range(PANEL_VECTORS):
+            changed = unequal_f32(best[v], kept_in_memory(best_before)[v])
+            found = (bits_of_f32(best[v]) & TAG_MASK) + <int32_t>start
+            store(
+                best_rows + v * F32_LANES, <i32v>((found & changed) | (load_i32(best_rows + v * F32_LANES) & ~changed))
+            )
+    for v in range(PANEL_VECTORS):
+        store(runners_up + v * F32_LANES, <i32v>(bits_of_f32(second[v]) & ~TAG_MASK))
+
+
+cdef inline float* images_for_duels(const Scan* scan, double* buffer, Arena* arena) noexcept nogil:
+    cdef const Metric* metric = &scan.searcher.metric
+    cdef Py_ssize_t row, rows = scan.searcher.rows.rows, width = padded(metric.image_columns)
+    cdef float* images = <float*>take(arena, (rows + TILE_QUERIES) * width * sizeof(float))
+    if arena.exhausted:
+        return NULL
+    for row in range(rows):
+        read_mapped(metric, &scan.searcher.rows, row, buffer)
+        write_image(&scan.frame, buffer, metric.image_columns, images + row * width)
+    memset(images + rows * width, 0, TILE_QUERIES * width * sizeof(float))
+    for row in range(rows, rows + TILE_QUERIES):
+        images[row * width] = <float>two_to(60)  # further than any clamped image, with a finite square
+    return images
+
+
+cdef inline void settle_by_duels(const Party* party, Hunt* hunts, Py_ssize_t count) noexcept nogil:
+    """Finish the hunts that have a clear winner, and leave the others as they were."""
+    cdef const Scan* scan = party.scan
+    cdef const Metric* metric = &scan.searcher.metric
+    cdef Arena* arena = &party.worker.scratch
+    cdef double* buffer = <double*>take_zeroed(arena, mapping_bytes(metric))
+    cdef f32v* panel = <f32v*>take(arena, metric.image_columns * PANEL_ROWS * sizeof(float))
+    cdef const float* images = images_for_duels(scan, buffer, arena)
+    cdef const void* queries[PANEL_ROWS]
+    cdef int32_t[PANEL_ROWS] best_rows
+    cdef float[PANEL_ROWS] runners_up
+    cdef int64_t[PANEL_ROWS] keys
+    cdef Py_ssize_t first, i, size
+    cdef Hunt* hunt
+    for first from 0 <= first < (count if images else 0) by PANEL_ROWS:
+        size = min(count - first, <Py_ssize_t>PANEL_ROWS)
+        for i in range(PANEL_ROWS):
+            queries[i], best_rows[i] = hunts[first + min(i, size - 1)].words, 0
+        for i in range(size):
+            write_query_image(scan, hunts + first + i, buffer, <float*>queries[i])
+        write_panel(queries, metric.image_columns, panel)
+        find_best_two(images, scan.searcher.rows.rows, metric.image_columns, panel, best_rows, runners_up)
+        for i in range(size):
+            measure(metric, &hunts[first + i].point, &scan.searcher.rows, best_rows + i, 1, keys + i)
+        for i in range(size):
+            hunt = hunts + first + i
+            aim_floats(scan, &hunt.sight, reach_of(scan, &hunt.sight, keys[i]), &hunt.probe)
+            if runners_up[i] > hunt.probe.cutoff:
+                if keys[i] <= hunt.collector.limit:
+                    keep(hunt.collector, Entrants(&keys[i], &best_rows[i], 0, 1), 1, party.worker)
+                hunt.method = FINISHED
