@@ -22,6 +22,9 @@ cdef enum:
     WINDOW_BYTES = 3 << 20  # of rows: one thread's part of the L3 cache
     LEAST_WINDOWS = 8
 
+cdef enum:
+    MOST_TIED_SUM = 64  # greater sums seldom tie, and a difference of 1 in them is lost in the bounds
+
 # A hunt takes the first method that suits it, and falls to the next if that one prunes too little.
 cdef enum Method:
     BY_PROJECTED_CODES
@@ -94,7 +97,7 @@ cdef inline void drop_late_ties(const Party* party, Hunt* hunt) noexcept nogil:
     cdef double limit = value_of(hunt.collector.limit)
     cdef Py_ssize_t i, kept = 0
     cdef Probe strict
-    if (hunt.point.bytes != NULL or party.scan.searcher.metric.kind == HAMMING) and limit >= 1:
+    if (hunt.point.bytes != NULL or party.scan.searcher.metric.kind == HAMMING) and 1 <= limit < MOST_TIED_SUM:
         aim_at(party, hunt, reach_of(party.scan, &hunt.sight, key_of(limit - 0.9375)), &strict)
         for i in range(shortlist.count):
             shortlist.scores[kept], shortlist.rows[kept] = shortlist.scores[i], shortlist.rows[i]
