@@ -135,3 +135,18 @@ CROWDED = {
 def test_awkward_rows_are_still_pruned(name, tree_type, rng):
     X = CROWDED[name](rng)
     assert engine_search.leaves_scanned(tree_type(X)._source.final, X[1::500], 10, None) < 100 * 60
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("scale", [1e-24, 1, 1e19])
+def test_float32_screen_of_blocks_keeps_rows_on_the_radius(level, rng, metric, scale):
+    X, Q = (rng.standard_normal((count, 9), np.float32) * np.float32(scale) for count in (400, 300))
+    radii = nw.BruteForce(X, metric=metric).query(Q).distances[:, 0]
+    assert nw.KDTree(X, metric=metric).count_radius(Q, radii).min() >= 1
+
+
+def test_float32_rows_survive_being_sketched_again(level, rng):
+    X = np.where(rng.random((70_000, 1)) < 0.002, rng.random((70_000, 3), np.float32), np.float32(0.5))
+    X[:300] *= np.float32(1e30)
+    Q = np.concatenate([X[:50], rng.random((50, 3), np.float32)])
+    np.testing.assert_equal(nw.KDTree(X).query(Q, 3), nw.BruteForce(X).query(Q, 3))

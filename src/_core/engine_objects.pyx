@@ -14,14 +14,13 @@ cdef extern from "Python.h":
 
 
 cdef enum:
-    SIGNAL_INTERVAL = 1024
+    PAIRS_AT_ONCE = 256
 
 
 cdef class Numbers:
     """Row numbers as ints. Where each is needed several times, one object serves them all."""
 
     cdef list shared
-    cdef size_t pairs
 
     def __init__(self, Py_ssize_t rows, Py_ssize_t uses):
         self.shared = list(range(rows)) if uses > 2 * rows else None
@@ -31,14 +30,15 @@ cdef class Numbers:
             return row
         return self.shared[row]
 
-    cdef inline tuple pair(self, int64_t i, int64_t j):
-        """A tuple of ints is in no cycle, as the collector would find out only after many visits."""
-        self.pairs += 1
-        if self.pairs % SIGNAL_INTERVAL == 0:
-            PyErr_CheckSignals()
-        cdef tuple pair = (self.at(i), self.at(j))
-        PyObject_GC_UnTrack(pair)
-        return pair
+    cdef list pairs(self, const int64_t* firsts, const int64_t* seconds, Py_ssize_t stride, Py_ssize_t count):
+        """Up to PAIRS_AT_ONCE tuples. Each loop does one thing, so that the processor overlaps its cache misses."""
+        cdef Py_ssize_t i
+        cdef list pairs = [self.at(seconds[i * stride]) for i in range(min(count, <Py_ssize_t>PAIRS_AT_ONCE))]
+        PyErr_CheckSignals()
+        for i in range(len(pairs)):
+            pairs[i] = pair = (self.at(firsts[i * stride]), pairs[i])
+            PyObject_GC_UnTrack(pair)  # it is in no cycle, as the collector would find out only after many visits
+        return pairs
 
 
 def as_lists(indices, offsets, Py_ssize_t rows):
@@ -66,14 +66,20 @@ def as_lists(indices, offsets, Py_ssize_t rows):
 def as_pair_set(pairs, Py_ssize_t rows):
     cdef const int64_t* flat = <int64_t*>data_of(pairs)
     cdef Numbers numbers = Numbers(rows, pairs.size)
-    cdef Py_ssize_t i
-    return {numbers.pair(flat[2 * i], flat[2 * i + 1]) for i in range(len(pairs))}
+    cdef Py_ssize_t start, count = len(pairs)
+    cdef set found = set()
+    for start from 0 <= start < count by PAIRS_AT_ONCE:
+        found.update(numbers.pairs(flat + 2 * start, flat + 2 * start + 1, 2, count - start))
+    return found
 
 
 def as_pair_dict(firsts, seconds, values, Py_ssize_t rows):
     cdef const int64_t* i = <int64_t*>data_of(firsts)
     cdef const int64_t* j = <int64_t*>data_of(seconds)
-    cdef const double* v = <double*>data_of(values)
-    cdef Numbers numbers = Numbers(rows, 2 * len(values))
-    cdef Py_ssize_t hit
-    return {numbers.pair(i[hit], j[hit]): v[hit] for hit in range(len(values))}
+    cdef Py_ssize_t start, count = len(values)
+    cdef Numbers numbers = Numbers(rows, 2 * count)
+    cdef dict found = {}
+    for start from 0 <= start < count by PAIRS_AT_ONCE:
+        keys = numbers.pairs(i + start, j + start, 1, count - start)
+        found.update(zip(keys, values[start:start + PAIRS_AT_ONCE].tolist()))
+    return found

@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+ROWS_PER_BLOCK: int
+
 class TreeSearcher:
     handle: object
     def __init__(

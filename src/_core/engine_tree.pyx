@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 from boundary.buffers cimport allocate, data_of, frame_of, metric_of, view
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
-from kernels.matrix cimport Matrix
+from kernels.matrix cimport FLOAT32, Matrix
 from kernels.tree_layout cimport middle_of, node_size, plan_levels
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Sapling, Tree
 from kernels.worker cimport PADDING, Worker, divide_up, padded, round_up
@@ -23,6 +23,7 @@ cdef enum:
     CACHED_TREE_BYTES = 8 << 20  # a smaller tree is as fast for unsorted queries (the shuffled benchmarks)
     RANGES_PER_THREAD = 8
 
+ROWS_PER_BLOCK = LEAF_BLOCK
 cdef const Pool* pool = import_pool()
 
 
@@ -81,8 +82,11 @@ cdef void radii_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
 cdef int grow_tree(const Kernels* kernels, Tree* tree, Matrix points, split_columns, n_jobs) except -1:
     cdef Py_ssize_t width = len(split_columns), stride = round_up(points.rows, LEAF_BLOCK) + PADDING
     cdef list temporary = []
-    cdef float* sketch = <float*>allocate(temporary, width * stride * sizeof(float), np.empty)
-    cdef Sapling sapling = Sapling(tree, points, <int32_t*>data_of(split_columns), width, sketch, stride, NULL)
+    cdef float* sketch = <float*>allocate(temporary, (width + 1) * stride * sizeof(float), np.empty)
+    cdef bint is_exact = points.dtype == FLOAT32 and width == points.columns and not tree.has_balls
+    cdef Sapling sapling = Sapling(
+        tree, points, <int32_t*>data_of(split_columns), width, sketch, stride, is_exact, NULL
+    )
     cdef int threads = pool.threads_for(n_jobs, <double>points.rows * points.columns * BUILD_CYCLES_PER_VALUE)
     cdef Py_ssize_t chunk_leaves = min(
         divide_up(CHUNK_VALUES, tree.leaf_size * tree.width), divide_up(tree.entries[0], threads)
@@ -95,7 +99,8 @@ cdef int grow_tree(const Kernels* kernels, Tree* tree, Matrix points, split_colu
         growing.depth += 1
     growing.levels = -1
     pool.run(split_chunk, &growing, 1 << growing.depth, threads, None, NULL)
-    temporary.clear()
+    if not is_exact:
+        temporary.clear()
     pool.run(fill_chunk, &growing, chunks, threads, None, NULL)
     pool.run(fill_upper_chunk, &growing, 1, 1, None, NULL)
     tree.has_tiny_values = growing.tiny_chunks > 0
@@ -148,7 +153,7 @@ cdef class TreeSearcher:
         # Wider points send each query to more leaves, so sorting the queries pays sooner.
         if tree.levels > 1 and slots * tree.width * matrix.itemsize > CACHED_TREE_BYTES >> (4 if tree.width > 4 else 0):
             tree.searcher.locate, tree.searcher.bucket_count = table.locate_in_tree, tree.entries[1]
-            tree.searcher.own_order = tree.row_numbers
+        tree.searcher.own_order = tree.row_numbers
         self.handle = PyCapsule_New(tree, "nearwise.Searcher", NULL)
 
     def with_metric(self, metric):

@@ -35,6 +35,10 @@ class Metric(NamedTuple):
     def checks_only_magnitude(self) -> bool:
         return not self.is_angular and self.mapping not in (Mapping.ONTO_SPHERE, Mapping.PERIODIC)
 
+    def image_columns(self, columns: int) -> int:
+        """How wide a row is once mapped."""
+        return {Mapping.ONTO_SPHERE: 3, Mapping.PERIODIC: 2 * columns}.get(self.mapping, columns)
+
     def fitted_state(self) -> dict[str, Any]:
         """What its name and ``p`` do not say, in plain types."""
         fields = ("greatest_value", "parameters", "gains", "amplification")

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from kernels.matrix cimport FLOAT32, FLOAT64, Matrix, address, copy_item, has_dense_rows
 from kernels.metric cimport key_of
-from kernels.reading cimport read_span, write_bytes
+from kernels.reading cimport read_span, write_bytes, write_floats
 from kernels.types cimport Magnitudes
 
 
@@ -29,15 +29,6 @@ cdef inline int64_t greatest_magnitude(const floating* values, Py_ssize_t count)
             narrow = max(narrow, <int32_t>((<const int32_t*>values)[j] & INT32_MAX))
         memcpy(&magnitude, &narrow, sizeof(narrow))
         return key_of(magnitude)
-
-
-cdef inline bint write_floats(const floating* values, Py_ssize_t count, float* out) noexcept nogil:
-    cdef int lost = 0
-    cdef Py_ssize_t j
-    for j in range(count):
-        out[j] = <float>values[j]
-        lost |= <float>values[j] != values[j]
-    return not lost
 
 
 cdef inline void copy_items(const Matrix* source, const char* start, Py_ssize_t count, char* out) noexcept nogil:

@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport UINT16_MAX, uint16_t
+from libc.string cimport memcpy
 
 from kernels.mapping cimport blur_of
 from kernels.matrix cimport FLOAT64, Matrix, address, copy_item
@@ -11,7 +12,8 @@ from kernels.regions cimport Spot, ball_radius, sums_to_points
 from kernels.sums cimport has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
 from kernels.tree_layout cimport (
-    BLOCK_VECTORS, BRANCH_BITS, block_at, entry_at, least_copies_at, node_at, periods_of, rows_under, tree_kind,
+    BLOCK_VECTORS, BRANCH_BITS, block_at, entry_at, least_copies_at, node_at, periods_of, rows_under, sketch_column,
+    tree_kind,
 )
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Sapling, Tree
 from kernels.vectors cimport lane_max, lane_min, lane_sum
@@ -30,6 +32,10 @@ cdef inline Matrix gathered_block(const Sapling* sapling, Py_ssize_t slot, char*
     cdef Py_ssize_t lane, j, last = points.rows - 1
     cdef const char* point
     block.data = scratch if tree.blocks.data == NULL else block_at(tree, slot)
+    if sapling.is_exact and slot + LEAF_BLOCK <= last:
+        for j in range(points.columns):
+            memcpy(address(&block, j, 0), sketch_column(sapling, j, slot), LEAF_BLOCK * sizeof(float))
+        return block
     for lane in range(LEAF_BLOCK):
         prefetch(address(&points, tree.row_numbers[min(slot + lane + SLOTS_AHEAD, last)], 0))
         point = address(&points, tree.row_numbers[min(slot + lane, last)], 0)

@@ -4,6 +4,7 @@ Under a plain metric a block's sums are exact, and go straight to the collector.
 Otherwise they only filter, and the rows that pass are measured.
 """
 
+from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
@@ -16,7 +17,7 @@ from kernels.matrix cimport Matrix
 from kernels.metric cimport EUCLIDEAN, Metric, bits_of, two_to, value_of
 from kernels.podium cimport Entrants
 from kernels.reading cimport prefetch_span
-from kernels.regions cimport Spot, TreeTerm, lanes_at_most, sums_to_block
+from kernels.regions cimport Spot, TreeTerm, lanes_at_most, least_rough_sums, sums_to_block
 from kernels.shortlist cimport count_for_rank
 from kernels.tree_layout cimport BLOCK_VECTORS, block_at, periods_of, tree_kind
 from kernels.types cimport LEAF_BLOCK, MOST_LEVELS, Searcher, Tree, Visibility, is_visible
@@ -36,11 +37,13 @@ cdef struct Outing:
     Goal goal
     bint is_exact
     bint is_slow  # measuring one block may take long enough to look for Ctrl-C first
+    bint screens_blocks  # the points and the queries are float32, which rules out most blocks sooner
     bint counts_boxes  # a box wholly within the radius is counted without a visit
 
 # One query's way through a tree. It has one open node at each level.
 cdef struct Walk:
     const double* spot
+    const float* narrow_spot  # the same values, where blocks are screened
     double bound  # no wanted row has a greater sum
     Collector* collector
     uint64_t unvisited  # a byte for each level, with a bit for each entry of its open node
@@ -165,18 +168,44 @@ cdef inline never_inlined take_catches(
         take_catch(&outing, catches[i], sums + i * BLOCK_VECTORS)
 
 
+cdef inline Py_ssize_t screen_blocks(
+    const TreeTerm* term, const Tree* tree, Walk** walks, Py_ssize_t count, Py_ssize_t offset, Walk** kept
+) noexcept nogil:
+    """Keep the walks whose block may hold a wanted row, and return how many they are.
+
+    The operands are exact, so a float32 sum exceeds the true one by at most a rounding for each column and
+    two for its term, or by what underflowed. It overflows only if the true one is beyond the cutoff.
+    """
+    cdef Py_ssize_t i, slot, found = 0
+    cdef double slack = 1 + (tree.width + 4) * two_to(-23), bound
+    cdef f32v least
+    for i in range(count):
+        slot = walks[i].entry * tree.leaf_size + offset
+        if slot < tree.searcher.rows.rows:
+            least = least_rough_sums(term, walks[i].narrow_spot, <const f32v*>block_at(tree, slot), tree.width)
+            bound = walks[i].bound * slack + two_to(-100)
+            kept[found] = walks[i]
+            found += (at_most_f32(least, splat_f32(<float>min(bound, FLT_MAX))) != 0) | (bound >= FLT_MAX)
+    return found
+
+
 cdef inline never_inlined scan_leaves(
-    const TreeTerm* term, const Outing* outing, Walk** walks, Py_ssize_t count, Catch* catches, f64v* sums
+    const TreeTerm* term, const Outing* outing, Walk** arrived, Py_ssize_t arrivals, Walk** spare, Catch* catches,
+    f64v* sums,
 ) noexcept nogil:
     """Each walk's entry is a leaf."""
+    cdef Walk** walks = spare if outing.screens_blocks else arrived
     cdef const Tree* tree = outing.tree
-    cdef Py_ssize_t i, offset, slot, caught, leaf_size = tree.leaf_size, rows = tree.searcher.rows.rows
+    cdef Py_ssize_t i, offset, slot, caught, count = arrivals
+    cdef Py_ssize_t leaf_size = tree.leaf_size, rows = tree.searcher.rows.rows
     cdef Spot spot = Spot(NULL, tree.width, periods_of(tree))
     cdef Matrix blocks = tree.blocks
     cdef f64v* block_sums
     cdef unsigned mask
     for offset from 0 <= offset < leaf_size by LEAF_BLOCK:
         caught = 0
+        if outing.screens_blocks:
+            count = screen_blocks(term, tree, arrived, arrivals, offset, spare)
         for i in range(count):
             slot, spot.values = walks[i].entry * leaf_size + offset, walks[i].spot
             block_sums = sums + caught * BLOCK_VECTORS

@@ -10,16 +10,20 @@ from kernels.collector cimport COUNT, conclude, has_podium
 from kernels.exact cimport make_point, point_scratch_bytes
 from kernels.frame cimport write_image
 from kernels.mapping cimport blur_of, mapped
-from kernels.matrix cimport UINT8, Matrix
+from kernels.matrix cimport FLOAT32, UINT8, Matrix
 from kernels.metric cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, MINKOWSKI, MetricKind
-from kernels.reading cimport read_rows
+from kernels.reading cimport prefetch_row, read_rows, write_floats
 from kernels.regions cimport find_least_lane
 from kernels.sums cimport PARTIAL_SUMS, has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
-from kernels.tree_layout cimport BRANCH_VECTORS, node_at, tree_kind
+from kernels.tree_layout cimport BRANCH_VECTORS, node_at, periods_of, tree_kind
 from kernels.types cimport BRANCHES, Batch, Searcher, Tree, Visibility, hides_rows
 from kernels.worker cimport Arena, Worker, padded, take, take_zeroed
 from platform.simd cimport f64v
+
+
+cdef enum:
+    LEAST_SCREENED_WIDTH = 5  # set by the Index benchmarks
 
 
 cdef inline void place_on_image(const Tree* tree, Walk* walk, double* spot, float* image) noexcept nogil:
@@ -47,6 +51,8 @@ cdef inline Walk* open_walks(
         image = <float*>take(arena, image_width * sizeof(float))
     if arena.exhausted:
         return NULL
+    for i in range(count if numbers else 0):
+        prefetch_row(queries, numbers[i])
     read_rows(queries, numbers, count, values)
     for i in range(count):
         walks[i].spot = walks[i].point.values = values + i * columns
@@ -59,6 +65,19 @@ cdef inline bint has_exact_sums(const Tree* tree, const Walk* walks, Py_ssize_t 
     if tree.frame.centre != NULL or tree.searcher.metric.kind == MINKOWSKI or tree.blocks.data == NULL:
         return False
     return not (tree.has_tiny_values or has_tiny_values(walks.point.values, count * tree.width))
+
+
+cdef inline bint narrow_spots(const Tree* tree, Walk* walks, Py_ssize_t count, Arena* arena) noexcept nogil:
+    """Returns whether blocks can be screened in float32, and are wide enough for that to pay."""
+    if tree.width < LEAST_SCREENED_WIDTH or tree.blocks.data == NULL or tree.blocks.dtype != FLOAT32:
+        return False
+    cdef float* spots = <float*>take(arena, count * tree.width * sizeof(float))
+    cdef Py_ssize_t i
+    for i in range(count):
+        walks[i].narrow_spot = spots + i * tree.width
+        if spots == NULL or not write_floats(walks[i].spot, tree.width, spots + i * tree.width):
+            return False
+    return periods_of(tree) == NULL
 
 
 cdef inline void ready_points(const Searcher* searcher, Walk* walks, Py_ssize_t count, Arena* arena) noexcept nogil:
@@ -80,7 +99,8 @@ cdef inline void search_tree(const Searcher* searcher, const Batch* batch, Worke
         return
     cdef const Visibility* visibility = &batch.visibility if hides_rows(&batch.visibility) else NULL
     cdef Outing outing = Outing(
-        tree, worker, visibility, batch.collectors.goal, has_exact_sums(tree, walks, batch.count), False, False
+        tree, worker, visibility, batch.collectors.goal, has_exact_sums(tree, walks, batch.count), False,
+        narrow_spots(tree, walks, batch.count, &worker.scratch), False,
     )
     cdef MetricKind kind = tree_kind(tree)
     outing.counts_boxes = outing.is_exact and outing.goal == COUNT and visibility == NULL and not tree.has_balls

@@ -11,19 +11,18 @@ from libc.stdint cimport int32_t, uint16_t
 
 from kernels.matrix cimport Matrix, transposed
 from kernels.metric cimport two_to
+from kernels.quantile cimport value_at_rank
 from kernels.reading cimport read_row, read_span
-from kernels.shortlist cimport MOST_COUNTED_SCORES, count_for_rank, lanes_before
-from kernels.tree_layout cimport middle_of
+from kernels.shortlist cimport lanes_before
+from kernels.tree_layout cimport middle_of, sketch_column
 from kernels.types cimport LEAF_BLOCK, Sapling
 from kernels.vectors cimport absolute, first_lane, lane_max, lane_sum, store
-from kernels.worker cimport Arena, Worker, divide_up, round_up, take
+from kernels.worker cimport Arena, Worker, round_up, take
 from platform.simd cimport *
 
 
 cdef enum:
     SAMPLE_VECTORS = 128 // F32_LANES
-    PIVOT_SAMPLE = 16
-    FEW_VECTORS = MOST_COUNTED_SCORES // F32_LANES + 1
     SKETCH_LIMIT_EXPONENT = 60
     SKETCH_SPAN = 512  # rows read at once
     LONG_RANGE = 1 << 14  # long enough to look for Ctrl-C first
@@ -37,10 +36,6 @@ cdef struct Splitter:
     uint16_t* masks
     double* values
     double* origin
-
-
-cdef inline float* sketch_column(const Sapling* sapling, Py_ssize_t j, Py_ssize_t slot) noexcept nogil:
-    return sapling.sketch + j * sapling.column_stride + slot
 
 
 cdef inline float sketched(double value) noexcept nogil:
@@ -71,7 +66,7 @@ cdef inline void sketch_rows(const Sapling* sapling, Py_ssize_t start, Py_ssize_
             read_span(&by_column, sapling.split_columns[j], first, count, values)
             column = sketch_column(sapling, j, first)
             for i in range(count):
-                column[i] = sketched(values[i] - origin)
+                column[i] = <float>values[i] if sapling.is_exact else sketched(values[i] - origin)
             for i in range(count, round_up(count, LEAF_BLOCK)):
                 column[i] = INFINITY
         for i in range(first, first + round_up(count, LEAF_BLOCK)):
@@ -101,6 +96,15 @@ cdef inline bint sketch_again(const Splitter* splitter, Py_ssize_t start, Py_ssi
         if least == INFINITY:
             return False
     return True
+
+
+cdef inline void restore_sketch(const Splitter* splitter, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef const Sapling* sapling = splitter.sapling
+    cdef Py_ssize_t slot, j
+    for slot in range(start, stop):
+        read_row(&sapling.points, sapling.tree.row_numbers[slot], splitter.values)
+        for j in range(sapling.split_width):
+            sketch_column(sapling, j, slot)[0] = <float>splitter.values[j]
 
 
 cdef struct Survey:
@@ -156,39 +160,6 @@ cdef inline float* write_ball_keys(const Splitter* splitter, Survey survey, Py_s
     return splitter.keys
 
 
-cdef inline float value_at_rank(const float* values, Py_ssize_t count, Py_ssize_t rank, float* spare) noexcept nogil:
-    """Quickselect by vectors, with ranks from 1. ``values`` may be read, and ``spare`` written, a vector further."""
-    cdef f32v[FEW_VECTORS] few
-    cdef Py_ssize_t i, below, above, kept, aim, step
-    cdef f32v pivot, value
-    cdef unsigned mask
-    while count > MOST_COUNTED_SCORES:
-        step = count // PIVOT_SAMPLE
-        for i in range(PIVOT_SAMPLE):
-            (<float*>few)[i] = values[i * step + (i * 40503 & 0xFFFF) * step // 0x10000]
-        # A little towards the middle, so that the rank probably falls in the smaller part.
-        aim = (PIVOT_SAMPLE - 4) * rank // (count + 1) + 3
-        pivot = splat_f32(count_for_rank(few, PIVOT_SAMPLE // F32_LANES, aim))
-        below = above = kept = 0
-        for i from 0 <= i < count by F32_LANES:
-            below += count_bits(~at_most_f32(pivot, load_f32(values + i)) & lanes_before(count - i))
-            above += count_bits(~at_most_f32(load_f32(values + i), pivot) & lanes_before(count - i))
-        if below < rank <= count - above:
-            return <float>first_lane(pivot)
-        for i from 0 <= i < count by F32_LANES:
-            value = load_f32(values + i)
-            mask = at_most_f32(pivot, value) if rank <= below else at_most_f32(value, pivot)
-            mask = ~mask & lanes_before(count - i)
-            store(spare + kept, compress(bits_of_f32(value), mask))
-            kept += count_bits(mask)
-        rank -= 0 if rank <= below else count - above
-        values, count = spare, kept
-    for i from 0 <= i < count by F32_LANES:
-        store(<float*>few + i, load_f32(values + i))
-    store(<float*>few + count, splat_f32(INFINITY))
-    return count_for_rank(few, divide_up(count, F32_LANES), rank)
-
-
 cdef inline void mark_lowest(
     const float* keys, Py_ssize_t count, Py_ssize_t wanted, const Splitter* splitter
 ) noexcept nogil:
@@ -234,7 +205,9 @@ cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssiz
     if depth == 0 or middle == stop:
         return
     survey = survey_range(sapling, start, stop)
-    if not survey.magnitude * two_to(-18) + two_to(-60) < survey.extent < two_to(SKETCH_LIMIT_EXPONENT):
+    cdef double resolution = (0 if sapling.is_exact else survey.magnitude * two_to(-18)) + two_to(-60)
+    cdef bint is_blurred = not resolution < survey.extent < two_to(SKETCH_LIMIT_EXPONENT)
+    if is_blurred:
         if not sketch_again(splitter, start, stop):
             return
         survey = survey_range(sapling, start, stop)
@@ -245,11 +218,13 @@ cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssiz
     for j in range(sapling.split_width):
         if count > LONG_RANGE and splitter.worker.should_stop(splitter.worker):
             return
-        if middle - start > sapling.tree.leaf_size:  # else no one will read the sketch again
+        if sapling.is_exact or middle - start > sapling.tree.leaf_size:  # else no one will read the sketch again
             partition_column(<int32_t*>sketch_column(sapling, j, start), count, splitter)
     partition_column(sapling.tree.row_numbers + start, count, splitter)
     split_range(splitter, start, middle, depth - 1)
     split_range(splitter, middle, stop, depth - 1)
+    if is_blurred and sapling.is_exact:
+        restore_sketch(splitter, start, stop)
 
 
 cdef inline void split_slots(
@@ -261,7 +236,7 @@ cdef inline void split_slots(
         sapling,
         worker,
         <float*>take(arena, count * sapling.tree.has_balls * sizeof(float)),
-        <float*>take(arena, count * sizeof(float)),
+        sketch_column(sapling, sapling.split_width, start),
         <uint16_t*>take(arena, count // F32_LANES * sizeof(uint16_t)),
         <double*>take(arena, sapling.points.columns * sizeof(double)),
         <double*>take(arena, sapling.split_width * sizeof(double)),

@@ -163,4 +163,4 @@ cdef inline void take_walks(const TreeTerm* term, const Outing* outing, Walk* wa
         if leaves < left:
             open_nodes(term, outing, active + 2 * count, left - leaves)
         if leaves > 0:
-            scan_leaves(term, outing, active + count, leaves, catches, sums)
+            scan_leaves(term, outing, active + count, leaves, active + 2 * count, catches, sums)

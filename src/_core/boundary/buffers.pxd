@@ -5,7 +5,7 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport strchr, strlen
 
 from kernels.matrix cimport FLOAT16, INT8, UINT8, Dtype, Matrix
-from kernels.metric cimport EUCLIDEAN, ONTO_SPHERE, PERIODIC, UNMAPPED, Mapping, Metric, MetricKind, make_metric
+from kernels.metric cimport EUCLIDEAN, UNMAPPED, Mapping, Metric, MetricKind, make_metric
 from kernels.types cimport Frame
 from kernels.worker cimport ALIGNMENT, round_up
 
@@ -55,7 +55,7 @@ cdef inline Metric metric_of(object source, Py_ssize_t columns) except *:
     if metric.mapping != UNMAPPED:
         metric.parameters, metric.gains = <double*>data_of(source.parameters), <double*>data_of(source.gains)
         metric.amplification, metric.image_kind = source.amplification, EUCLIDEAN
-        metric.image_columns += 1 if metric.mapping == ONTO_SPHERE else columns if metric.mapping == PERIODIC else 0
+        metric.image_columns = source.image_columns(columns)
     return metric
 
 

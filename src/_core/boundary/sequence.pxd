@@ -65,11 +65,11 @@ cdef inline int choose_sequence(Search* search, const Pool* pool, int threads, l
     cdef Matrix queries = block_of(&search.queries, search.start, count, 0, search.queries.columns)
     cdef Locating locating = Locating(searcher, queries, LOCATED_TOGETHER, LOCATED_TOGETHER, NULL, NULL, NULL)
     search.sequence = NULL
-    if searcher.locate == NULL or count < LEAST_SORTED_QUERIES:
+    if count < LEAST_SORTED_QUERIES:
         return 0
     if search.left_out != NO_ROW and count == searcher.rows.rows:
         search.sequence = searcher.own_order
-    elif not come_together(locating, pool):
+    elif searcher.locate != NULL and not come_together(locating, pool):
         locating.buckets = <uint32_t*>allocate(owner, count * sizeof(uint32_t), np.empty)
         locating.starts = <uint32_t*>allocate(owner, (searcher.bucket_count + 1) * sizeof(uint32_t), np.zeros)
         search.sequence = locating.sequence = <int32_t*>allocate(owner, count * sizeof(int32_t), np.empty)

@@ -157,3 +157,13 @@ cdef inline bint write_bytes(const floating* values, Py_ssize_t count, uint8_t* 
         out[j] = <uint8_t>whole
         lost |= <floating>(whole & 255) != values[j]
     return not lost
+
+
+cdef inline bint write_floats(const floating* values, Py_ssize_t count, float* out) noexcept nogil:
+    """Whether float32 holds every value."""
+    cdef int lost = 0
+    cdef Py_ssize_t j
+    for j in range(count):
+        out[j] = <float>values[j]
+        lost |= <float>values[j] != values[j]
+    return not lost

@@ -13,7 +13,7 @@ from kernels.matrix cimport FLOAT16, FLOAT32, FLOAT64, Dtype
 from kernels.metric cimport EUCLIDEAN, MetricKind, bits_of, two_to
 from kernels.reading cimport fast_element, half, vector_at
 from kernels.sums cimport PARTIAL_SUMS
-from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares, combine, exact_term
+from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares, add_term_quickly, combine, exact_term
 from kernels.types cimport BRANCHES, LEAF_BLOCK
 from kernels.vectors cimport absolute, lane_min
 from platform.simd cimport *
@@ -101,6 +101,23 @@ cdef inline always_inlined sums_to_block(
         sums_to_points(term, LEAF_BLOCK // F64_LANES, spot, <const half*>block, sums)
     else:
         sums_to_points(term, LEAF_BLOCK // F64_LANES, spot, <const uint8_t*>block, sums)
+
+
+cdef inline f32v least_rough_sums(
+    const TreeTerm* term, const float* spot, const f32v* block, Py_ssize_t width
+) noexcept nogil:
+    """Sums in float32, of which each lane keeps the least."""
+    cdef f32v[LEAF_BLOCK] totals
+    cdef Py_ssize_t j
+    cdef int v, vectors = LEAF_BLOCK // F32_LANES
+    for v in range(vectors):
+        totals[v] = splat_f32(0)
+    for j in range(width):
+        for v in range(vectors):
+            totals[v] = add_term_quickly(term, totals[v], splat_f32(spot[j]), block[j * vectors + v])
+    for v in range(1, vectors):
+        totals[0] = min_f32(totals[v], totals[0])
+    return totals[0]
 
 
 cdef inline always_inlined loop_over_boxes(

@@ -17,7 +17,7 @@ and ``row_numbers`` says which row each slot holds. ``blocks`` views the first b
 from libc.stdint cimport uint16_t
 
 from kernels.metric cimport CHEBYSHEV, EUCLIDEAN, HAMMING, MANHATTAN, PERIODIC, Metric, MetricKind
-from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
+from kernels.types cimport BRANCHES, LEAF_BLOCK, Sapling, Tree
 from kernels.worker cimport divide_up
 from platform.simd cimport F64_LANES
 
@@ -85,3 +85,7 @@ cdef inline MetricKind tree_kind(const Tree* tree) noexcept nogil:
 
 cdef inline const double* periods_of(const Tree* tree) noexcept nogil:
     return tree.searcher.metric.parameters if tree.searcher.metric.mapping == PERIODIC else NULL
+
+
+cdef inline float* sketch_column(const Sapling* sapling, Py_ssize_t j, Py_ssize_t slot) noexcept nogil:
+    return sapling.sketch + j * sapling.column_stride + slot

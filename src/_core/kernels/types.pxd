@@ -92,8 +92,9 @@ cdef struct Sapling:
     Matrix points
     const int32_t* split_columns  # those of the points along which it may split
     Py_ssize_t split_width
-    float* sketch  # their values in float32, column after column
+    float* sketch  # their values in float32, column after column, and then a spare column
     Py_ssize_t column_stride
+    bint is_exact  # the sketch holds the points themselves, so leaves can be filled from it in order
     double* radii  # for each level and leaf: how far its points reach from that ancestor's centre
 
 # In the order of its twin in nearwise._products.

@@ -8,9 +8,9 @@ import math
 
 from nearwise import _config
 from nearwise._core import engine_search
-from nearwise._metrics import Kind, Mapping
+from nearwise._metrics import Kind
 from nearwise.indexes._scan import Scan, is_coded
-from nearwise.indexes._stock import Source, Stock, spread_out
+from nearwise.indexes._stock import NARROW_COLUMNS, Source, Stock, spread_out
 from nearwise.indexes._tree import LEAF_BLOCK, Tree
 
 # Costs are in processor cycles for one query. All are set by the Index cases of the benchmarks.
@@ -29,8 +29,8 @@ def choose_source(stock: Stock, leaf_size: int | None) -> Source:
         return Scan(stock)
     if columns <= _ALWAYS_TREE_COLUMNS:
         return Tree(stock, "kd_tree", leaf_size)
-    scan_cost = _scan_cost(stock)
-    could_win = count > _SAMPLE_ROWS and _tree_cost(stock, LEAF_BLOCK, columns < 32, _LEAST_LEAVES) < 0.8 * scan_cost
+    scan_cost, has_blocks = _scan_cost(stock), columns < NARROW_COLUMNS
+    could_win = count > _SAMPLE_ROWS and _tree_cost(stock, LEAF_BLOCK, has_blocks, _LEAST_LEAVES) < 0.8 * scan_cost
     if could_win and (count < 4 * _SAMPLE_ROWS or _forecast(stock) < _DOUBT * scan_cost):
         tree = Tree(stock, "kd_tree", leaf_size)
         if _tree_cost(stock, tree.leaf_size, tree.has_blocks, _leaves_reached(tree, stock)) < scan_cost:
@@ -40,11 +40,11 @@ def choose_source(stock: Stock, leaf_size: int | None) -> Source:
 
 def _scan_cost(stock: Stock) -> float:
     (count, columns), metric = stock.rows.shape, stock.metric
-    columns *= 2 if metric.mapping == Mapping.PERIODIC else 1
+    width = metric.image_columns(columns)
     if is_coded(metric, columns):
-        pair_cost = 0.1 + min(columns, 96) / 128  # rows that suit a tree also suit a basis
+        pair_cost = 0.1 + min(width, 96) / 128  # rows that suit a tree also suit a basis
     else:
-        pair_cost = 0.04 + columns / (3 if metric.kind == Kind.MINKOWSKI else 30)
+        pair_cost = 0.04 + width / (3 if metric.kind == Kind.MINKOWSKI else 30)
     return 1800 + 50 * math.sqrt(count) + float(count * pair_cost) * (1 if _config.level == "avx512" else 1.7)
 
 
@@ -67,4 +67,4 @@ def _forecast(stock: Stock) -> float:
     samples = [stock._replace(rows=rows[: _SAMPLE_ROWS // 4]), stock._replace(rows=rows)]
     few, many = (_leaves_reached(Tree(sample, "kd_tree", LEAF_BLOCK), sample) for sample in samples)
     power = max(math.log(many / few, 4), 0) ** 2 * 0.8  # growth slows once a tree prunes at all
-    return _tree_cost(stock, LEAF_BLOCK, columns < 32, many * (count / _SAMPLE_ROWS) ** power)
+    return _tree_cost(stock, LEAF_BLOCK, columns < NARROW_COLUMNS, many * (count / _SAMPLE_ROWS) ** power)

@@ -4,7 +4,7 @@ from nearwise._arrays import Array
 from nearwise._core import engine_scan
 from nearwise._metrics import Kind, Mapping, Metric
 from nearwise.indexes._basis import find_basis
-from nearwise.indexes._stock import Stock
+from nearwise.indexes._stock import NARROW_COLUMNS, Stock
 
 # A small index builds its screen once its queries have cost about as much. Costs are in queries that
 # measure every row, and are set by the small-jobs benchmarks.
@@ -52,7 +52,7 @@ class Scan:
 
     def _find_frame(self) -> tuple[Array, float] | None:
         kernels, rows, metric = self._stock[:3]
-        if self._frame is None and rows.shape[1] * (1 + (metric.mapping == Mapping.PERIODIC)) <= _MOST_SCREENED_COLUMNS:
+        if self._frame is None and metric.image_columns(rows.shape[1]) <= _MOST_SCREENED_COLUMNS:
             self._frame = engine_scan.find_frame(kernels, rows, metric)
         return self._frame
 
@@ -60,6 +60,6 @@ class Scan:
         stock, frame, columns = self._stock, self._find_frame(), self._stock.rows.shape[1]
         copies, coded = stock.earlier_copies(), is_coded(stock.metric, columns)
         basis = find_basis(stock, frame) if coded and frame else None
-        room = stock.spare_bytes(copies) if coded or columns < 32 else 0
+        room = stock.spare_bytes(copies) if coded or columns < NARROW_COLUMNS else 0
         self.final = engine_scan.Scanner(*stock[:3], copies, frame, coded, basis, room, stock.n_jobs)
         return self.final

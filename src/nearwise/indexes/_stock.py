@@ -10,6 +10,7 @@ from nearwise._arrays import Array
 from nearwise._core import engine_arrays, engine_search
 from nearwise._metrics import Metric
 
+NARROW_COLUMNS = 32  # below it an index has room for a second copy of its rows
 _LEAST_ROWS_WITH_COPIES = 2048
 _COPIES_IN_SAMPLE = 12  # among sqrt(n) rows: a typical row then has some 24 copies in all
 
@@ -36,8 +37,8 @@ class Stock(NamedTuple):
         """What the memory limits in docs/performance.md leave beside the rows."""
         count, columns = self.rows.shape
         given = self.rows.size * self.input_itemsize
-        limit = 2 * given if columns < 32 or self.input_itemsize == 1 else 3 * given // 2
-        limit += 12 * count if columns < 32 else 0
+        limit = 2 * given if columns < NARROW_COLUMNS or self.input_itemsize == 1 else 3 * given // 2
+        limit += 12 * count if columns < NARROW_COLUMNS else 0
         held = self.rows.nbytes + (0 if earlier_copies is None else earlier_copies.nbytes)
         return max(limit - held - 16 * columns - 8192, 1 << 18)
 

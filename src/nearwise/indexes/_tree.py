@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from nearwise._arrays import Array
 from nearwise._core import engine_scan, engine_tree
 from nearwise._metrics import Mapping
-from nearwise.indexes._stock import Stock, spread_out
+from nearwise.indexes._stock import NARROW_COLUMNS, Stock, spread_out
 
-LEAF_BLOCK = 32  # as in the core
+LEAF_BLOCK = engine_tree.ROWS_PER_BLOCK
 _COLUMNS_PER_BLOCK = 12  # wider rows get larger leaves, which keeps their nodes within 8 bytes a row
 _GREATEST_LEAF = 4096
 _MOST_LEAVES = 8**8
@@ -31,7 +31,7 @@ class Tree:
         # Without room for a second copy of the points, leaves only list their rows.
         self.has_blocks = (
             width < 8
-            or (width < 32 and points.itemsize <= stock.input_itemsize)
+            or (width < NARROW_COLUMNS and points.itemsize <= stock.input_itemsize)
             or points.nbytes + 12 * len(rows) <= stock.spare_bytes(copies)
         )
         if leaf_size is None:
