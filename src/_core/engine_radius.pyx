@@ -32,12 +32,13 @@ cdef object empty = np.empty, int64 = np.dtype(np.int64)
 cdef struct Wave:
     const Search* search
     int64_t* offsets  # at first each query's count, one place late
-    char** held  # for each batch, query after query: the rows and then, unless they are BY_ROW, their keys
+    char** held  # for each batch, query after query: the rows and then, if wanted, their keys
     char* store  # where most of those are held: huge pages, used again by each wave
     int64_t store_size
     int64_t store_used
     double* distances  # or NULL
     int64_t* indices
+    bint holds_keys
     bint writes_pairs  # (query, row), in place of the row alone
 
 
@@ -48,7 +49,7 @@ cdef void hold_hits(Search* search, const Batch* batch, Py_ssize_t number, Worke
     for i in range(batch.count):
         wave.offsets[batch.numbers[i] + 1] = batch.collectors[i].found.count
         total += batch.collectors[i].found.count
-    size = (1 + (search.order != BY_ROW)) * total * sizeof(int64_t) + ALIGNMENT
+    size = (1 + wave.holds_keys) * total * sizeof(int64_t) + ALIGNMENT
     cdef int64_t used = shared_add(&wave.store_used, size)
     cdef char* held = wave.store + used if used + size <= wave.store_size else <char*>malloc(size)
     wave.held[number] = held
@@ -59,7 +60,7 @@ cdef void hold_hits(Search* search, const Batch* batch, Py_ssize_t number, Worke
         if size:
             memcpy(held, found.rows, size)
             held += size
-            if search.order != BY_ROW:
+            if wave.holds_keys:
                 memcpy(held, found.keys, size)
                 held += size
         discard(batch.collectors + i)
@@ -120,7 +121,9 @@ cdef tuple gather_hits(Search* search, distances, indices, n_jobs, progress):
     cdef Py_ssize_t size = max(4 * WAVE_HITS // search.searcher.candidates, LEAST_WAVE)
     cdef int threads
     offsets, store = np.zeros(queries + 1, int64), []
-    cdef Wave wave = Wave(search, <int64_t*>data_of(offsets), NULL, NULL, 0, 0, NULL, NULL, indices.ndim == 2)
+    cdef Wave wave = Wave(
+        search, <int64_t*>data_of(offsets), NULL, NULL, 0, 0, NULL, NULL, distances is not None, indices.ndim == 2
+    )
     search.deliver, search.output = hold_hits, &wave
     while start < queries:
         stop = min(start + min(size, <Py_ssize_t>MOST_SORTED_QUERIES), queries)
@@ -162,7 +165,7 @@ def within(searcher, queries, radii, allowed, int order, n_jobs, progress):
     return gather_hits(&search, None if order == BY_ROW else empty(0), empty(0, int64), n_jobs, progress)
 
 
-def pairs_within(searcher, radii, n_jobs, progress):
+def pairs_within(searcher, radii, int order, n_jobs, progress):
     cdef Search search = open_search(searcher, None, WITHIN, 0, radii, None)
-    search.left_out, search.order = ROWS_UP_TO_OWN, BY_ROW
+    search.left_out, search.order = ROWS_UP_TO_OWN, <Order>order
     return gather_hits(&search, None, empty((0, 2), int64), n_jobs, progress)[1]

@@ -203,7 +203,8 @@ class cKDTree:
         """The pairs ``(i, j)``, ``i < j``, of points within ``r``: a "set" of tuples, or a sorted "ndarray"."""
         if output_type not in ("set", "ndarray"):
             raise ValueError(f"output_type must be 'set' or 'ndarray', not {output_type!r}")
-        pairs = engine_radius.pairs_within(self._searcher(p), as_radii(r, "r", (), eps), None, None)
+        order = Order.BY_ROW if output_type == "ndarray" else Order.AS_FOUND
+        pairs = engine_radius.pairs_within(self._searcher(p), as_radii(r, "r", (), eps), order, None, None)
         return pairs if output_type == "ndarray" else engine_objects.as_pair_set(pairs, self.n)
 
     def count_neighbors(

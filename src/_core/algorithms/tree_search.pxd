@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
 from algorithms.tree_leaves cimport Outing, Walk, follow_limit, spot_of
-from algorithms.tree_walk cimport bound_entries, entries_of, take_walks
+from algorithms.tree_walk cimport bound_entries, entries_of, find_first_entry, take_walks
 from kernels.collector cimport COUNT, conclude, has_podium
 from kernels.exact cimport make_point, point_scratch_bytes
 from kernels.frame cimport write_image
@@ -13,7 +13,6 @@ from kernels.mapping cimport blur_of, mapped
 from kernels.matrix cimport FLOAT32, UINT8, Matrix
 from kernels.metric cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, MINKOWSKI, MetricKind
 from kernels.reading cimport prefetch_row, read_rows, write_floats
-from kernels.regions cimport find_least_lane
 from kernels.sums cimport PARTIAL_SUMS, has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
 from kernels.tree_layout cimport BRANCH_VECTORS, node_at, periods_of, tree_kind
@@ -143,5 +142,5 @@ cdef inline void locate_in_tree(
         for i in range(queries.rows):
             node = node_at(tree, level, buckets[i])
             bound_entries(<Squares*>NULL, tree.has_balls, spot_of(tree, walks + i), node, nearness, least)
-            find_least_lane(nearness, entries_of(tree, level, buckets[i]), &lane)
+            find_first_entry(nearness, entries_of(tree, level, buckets[i]), &lane)
             buckets[i] = buckets[i] * BRANCHES + lane

@@ -74,6 +74,15 @@ cdef inline always_inlined open_node(
     walk.unvisited |= <uint64_t>mask << level * BRANCHES
 
 
+cdef inline always_inlined find_first_entry(const f64v* nearness, unsigned mask, int* lane) noexcept nogil:
+    """Above the leaves most queries lie inside some box, which one comparison finds."""
+    cdef unsigned inside = lanes_at_most(BRANCH_VECTORS, nearness, 0) & mask
+    if inside:
+        lane[0] = lowest_bit(inside)
+    else:
+        find_least_lane(nearness, mask, lane)
+
+
 cdef inline never_inlined go_down(
     const TreeTerm* term, const Outing* outing, Walk* walks, Py_ssize_t count, int lowest_level
 ) noexcept nogil:
@@ -89,7 +98,7 @@ cdef inline never_inlined go_down(
             open_node(term, outing, spot, walks + i, level, walks[i].entry)
         for i in range(count if level > lowest_level else 0):
             walk = walks + i
-            find_least_lane(
+            find_first_entry(
                 walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
             )
             walk.unvisited ^= <uint64_t>1 << level * BRANCHES + lane

@@ -198,8 +198,8 @@ class BaseIndex(ABC):
 
     def query_pairs(self, r: float, *, progress: bool = False) -> NDArray[np.int64]:
         """Find all pairs of rows at distance ``r`` or less, as sorted rows ``(i, j)`` with ``i < j``."""
-        radii = self._as_radii(r, "r", 1)
-        return self._run(engine_radius.pairs_within, len(self), progress, self._searcher_for(len(self)), radii)
+        radii, searcher = self._as_radii(r, "r", 1), self._searcher_for(len(self))
+        return self._run(engine_radius.pairs_within, len(self), progress, searcher, radii, Order.BY_ROW)
 
     def _run(self, search: Callable[..., T], count: int, progress: bool, *arguments: Any) -> T:
         if progress:
