@@ -7,7 +7,7 @@ from libc.string cimport memset
 from boundary.buffers cimport data_of, metric_of, view
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
-from kernels.matrix cimport Matrix, block_of
+from kernels.matrix cimport Matrix, block_of, flattened
 from kernels.metric cimport MINKOWSKI, TO_UNIT_LENGTH, Metric, value_of
 from kernels.types cimport EXACT, Care, Magnitudes, PairwiseBlock
 from kernels.worker cimport Worker, divide_up, round_up
@@ -45,12 +45,6 @@ cdef void take_in_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept no
     if intake.copy.data != NULL:
         copy = block_of(&intake.copy, row, intake.chunk_rows, column, intake.chunk_columns)
     intake.found[chunk] = intake.kernels.take_in(&source, &copy if intake.copy.data != NULL else NULL)
-
-
-cdef Matrix flattened(Matrix matrix) noexcept:
-    matrix.columns *= matrix.rows
-    matrix.rows = 1
-    return matrix
 
 
 def take_in(kernels, source, copy, bint by_row, n_jobs):

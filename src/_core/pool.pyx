@@ -18,7 +18,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 
-from boundary.tasks cimport ChunkFunction, Pool
+from boundary.tasks cimport ChunkFunction, Crew, Pool, Script
 from kernels.worker cimport Arena, Worker, recycle, release
 from platform.atomic cimport clock_seconds, relax_cpu, shared_add, shared_read
 from platform.cpu cimport begin_ieee_arithmetic, end_ieee_arithmetic
@@ -51,6 +51,12 @@ cdef struct Task:
     int64_t exhausted
     PyObject* listener
     double next_poll
+
+cdef struct Team:
+    Crew crew
+    Task task
+    int wanted  # helpers
+    int hired
 
 cdef struct Participant:
     Worker worker
@@ -197,22 +203,40 @@ cdef int check_memory(const Task* task) except -1:
     return 0
 
 
+cdef bint run_phase(Crew* crew, ChunkFunction do_chunk, void* job, Py_ssize_t chunks) noexcept nogil:
+    cdef Team* team = <Team*>crew
+    team.task.do_chunk, team.task.job, team.task.chunks, team.task.cursor = do_chunk, job, chunks, 0
+    lead(&team.task, <int>min(team.wanted, chunks - 1), team.hired)
+    return not team.task.stopped
+
+
+cdef int conduct(Script script, void* job, int threads, object progress, const int64_t* done) except -1:
+    cdef Listener listener = Listener.__new__(Listener)
+    cdef Task task = Task(NULL, NULL, 0, 0, 0, 0, <PyObject*>listener, clock_seconds() + POLL_MICROSECONDS * 1e-6)
+    cdef Team team = Team(Crew(run_phase), task, min(threads - 1, <int>MOST_HELPERS), 0)
+    cdef uint64_t arithmetic
+    listener.progress, listener.done = progress, done
+    hire(team.wanted)
+    team.hired = helper_count
+    with nogil:
+        arithmetic = begin_ieee_arithmetic()
+        script(job, &team.crew)
+        end_ieee_arithmetic(arithmetic)
+    if listener.error is not None:
+        raise listener.error
+    return check_memory(&team.task)
+
+
+cdef void run_only_phase(void* job, Crew* crew) noexcept nogil:
+    cdef Task* phase = <Task*>job
+    crew.run(crew, phase.do_chunk, phase.job, phase.chunks)
+
+
 cdef int run(
     ChunkFunction do_chunk, void* job, Py_ssize_t chunks, int threads, object progress, const int64_t* done
 ) except -1:
-    cdef Listener listener = Listener.__new__(Listener)
-    cdef Task task = Task(
-        do_chunk, job, chunks, 0, 0, 0, <PyObject*>listener, clock_seconds() + POLL_MICROSECONDS * 1e-6
-    )
-    cdef int hired, wanted = min(threads, chunks, MOST_HELPERS + 1) - 1
-    listener.progress, listener.done = progress, done
-    hire(wanted)
-    hired = helper_count
-    with nogil:
-        lead(&task, wanted, hired)
-    if listener.error is not None:
-        raise listener.error
-    return check_memory(&task)
+    cdef Task phase = Task(do_chunk, job, chunks, 0, 0, 0, NULL, 0)
+    return conduct(run_only_phase, &phase, <int>min(threads, chunks), progress, done)
 
 
 cdef int run_briefly(ChunkFunction do_chunk, void* job) except -1:
@@ -238,5 +262,5 @@ _start_afresh()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
 
-cdef Pool pool = Pool(threads_for, run, run_briefly)
+cdef Pool pool = Pool(threads_for, run, conduct, run_briefly)
 interface = PyCapsule_New(&pool, "nearwise._core.pool.interface", NULL)

@@ -30,10 +30,21 @@ def as_real(value: object, name: str) -> float:
         raise ValueError(f"{name} has a magnitude beyond float64") from None
 
 
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    count = value if type(value) is int else as_integer(value, name)
+    if count < least:
+        raise ValueError(f"{name} must be at least {least}, not {count}")
+    return count
+
+
+def as_non_negative(value: object, name: str) -> float:
+    if not (real := as_real(value, name)) >= 0:
+        raise ValueError(f"{name} must not be negative or NaN, but is {real}")
+    return real
+
+
 def as_k(k: int, available: int, what: str) -> int:
-    k = k if type(k) is int else as_integer(k, "k")
-    if k < 1:
-        raise ValueError(f"k must be at least 1, not {k}")
+    k = as_count(k, "k")
     if k > available:
         raise ValueError(f"k={k} is more than the {available} {what}")
     return k
@@ -49,6 +60,4 @@ def as_n_jobs(n_jobs: int | None, name: str = "n_jobs") -> int | None:
 
 
 def as_leaf_size(leaf_size: int | None, name: str = "leaf_size") -> int | None:
-    if leaf_size is not None and as_integer(leaf_size, name) < 1:
-        raise ValueError(f"{name} must be at least 1, not {leaf_size}")
-    return None if leaf_size is None else operator.index(leaf_size)
+    return None if leaf_size is None else as_count(leaf_size, name)

@@ -38,7 +38,6 @@ from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, fabs, pow, sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 
-from algorithms.panels cimport float_rounding
 from kernels.codes cimport Code
 from kernels.frame cimport between_images
 from kernels.mapping cimport exact_rounding, reach_within
@@ -47,6 +46,7 @@ from kernels.metric cimport (
     MetricKind, two_to, value_of,
 )
 from kernels.sweep cimport Probe
+from kernels.tile cimport float_rounding
 from kernels.types cimport Scan
 
 

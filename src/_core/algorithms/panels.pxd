@@ -16,7 +16,7 @@ from kernels.metric cimport INNER_PRODUCT, two_to
 from kernels.projection cimport append_remainder, project, projected_width
 from kernels.reading cimport prefetch_row
 from kernels.sweep cimport BASE, CODE_HEADER_WORDS, ERROR, FLOAT_HEADER_WORDS, STEP
-from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, roundings_in_tile, write_panel
+from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, float_rounding, write_panel
 from kernels.types cimport Scan
 from kernels.worker cimport Arena, Worker, divide_up, padded, take, take_zeroed
 from platform.simd cimport ROW_CODE_LIMIT, f32v
@@ -75,11 +75,6 @@ cdef inline Py_ssize_t words_per_row(const Scan* scan, bint coded) noexcept nogi
 
 cdef inline Py_ssize_t floats_per_panel(const Scan* scan, bint coded) noexcept nogil:
     return PANEL_ROWS * (words_per_row(scan, coded) + (CODE_HEADER_WORDS if coded else FLOAT_HEADER_WORDS))
-
-
-cdef inline double float_rounding(Py_ssize_t columns) noexcept nogil:
-    """Twice the relative error of a float32 tile, which leaves room for that of its inputs."""
-    return (roundings_in_tile(columns) + 4) * two_to(-23)
 
 
 cdef inline Py_ssize_t record_bytes(const Scan* scan) noexcept nogil:

@@ -5,6 +5,10 @@ from libc.stdlib cimport calloc
 
 from algorithms.copies cimport count_earlier_copies
 from algorithms.intake cimport take_in
+from algorithms.kmeans_blocks cimport assign_blocks
+from algorithms.kmeans_screen cimport assign_records, move_centres
+from algorithms.kmeans_seeding cimport try_seeds
+from algorithms.kmeans_sums cimport enter_moves, sum_errors, sum_masses, write_mean
 from algorithms.pairwise cimport fill_block
 from algorithms.panels cimport find_error_ratio, floats_per_panel, record_bytes, store_panels
 from algorithms.scan cimport search_scan
@@ -16,6 +20,8 @@ from boundary.table cimport Kernels
 from kernels.answers cimport write_distances, write_nearest
 from kernels.collector cimport merge
 from kernels.frame cimport find_frame, write_images_of
+from kernels.margins cimport fill_place
+from kernels.points cimport read_points, store_point_records
 from kernels.tile cimport PANEL_ROWS
 
 
@@ -46,4 +52,15 @@ cdef inline object export_kernels():
     table.blank_searcher.write_nearest = write_nearest
     table.blank_searcher.write_distances = write_distances
     table.fill_block = fill_block
+    table.read_points = read_points
+    table.store_point_records = store_point_records
+    table.fill_place = fill_place
+    table.move_centres = move_centres
+    table.assign_blocks = assign_blocks
+    table.assign_records = assign_records
+    table.enter_moves = enter_moves
+    table.write_mean = write_mean
+    table.sum_errors = sum_errors
+    table.try_seeds = try_seeds
+    table.sum_masses = sum_masses
     return PyCapsule_New(table, "nearwise.Kernels", NULL)

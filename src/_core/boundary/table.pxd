@@ -1,8 +1,9 @@
 """The table through which the engine calls one instruction set's build of the algorithms."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
+from kernels.cluster_types cimport Assignment, Codebook, Ledger, Points, Seeding
 from kernels.matrix cimport Matrix
 from kernels.metric cimport Metric
 from kernels.types cimport Batch, Frame, Magnitudes, PairwiseBlock, Sapling, Scan, Searcher, Tree
@@ -31,6 +32,19 @@ cdef struct Kernels:
     void (*search_tree)(const Searcher*, const Batch*, Worker*) noexcept nogil
     void (*locate_in_tree)(const Searcher*, const Matrix*, uint32_t*, Worker*) noexcept nogil
     void (*fill_block)(PairwiseBlock*, Worker*) noexcept nogil
+    void (*read_points)(const Points*, const int64_t*, Py_ssize_t, double*) noexcept nogil
+    void (*store_point_records)(const Points*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*fill_place)(const Points*, const Codebook*, Py_ssize_t, Worker*) noexcept nogil
+    void (*move_centres)(Assignment*, const double*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*assign_blocks)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*assign_records)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*enter_moves)(const Ledger*, Py_ssize_t, Worker*) noexcept nogil
+    bint (*write_mean)(const Ledger*, Py_ssize_t, const double*, double*, double*) noexcept nogil
+    double (*sum_errors)(
+        const Points*, const Matrix*, const int32_t*, Py_ssize_t, Py_ssize_t, double*, Worker*
+    ) noexcept nogil
+    void (*try_seeds)(const Seeding*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    double (*sum_masses)(const double*, Py_ssize_t) noexcept nogil
 
 
 cdef inline const Kernels* kernels_in(object capsule) except NULL:

@@ -58,3 +58,11 @@ cdef inline void copy_item(char* to, const char* source, Py_ssize_t itemsize) no
 
 cdef inline Matrix transposed(const Matrix* m) noexcept nogil:
     return Matrix(m.data, m.columns, m.rows, m.column_stride, m.row_stride, m.itemsize, m.dtype)
+
+
+cdef inline Matrix flattened(Matrix matrix) noexcept nogil:
+    """As one row, if its rows follow one another evenly."""
+    if matrix.row_stride == matrix.columns * matrix.column_stride:
+        matrix.columns *= matrix.rows
+        matrix.rows = 1
+    return matrix

@@ -12,6 +12,7 @@ registers only because every loop over them has a constant bound and no call ins
 
 from libc.stdint cimport int32_t
 
+from kernels.metric cimport two_to
 from kernels.terms cimport TileTerm, add_term_quickly, combine_quickly
 from kernels.vectors cimport *
 from platform.simd cimport *
@@ -42,6 +43,11 @@ cdef inline int height_of(const Height* height) noexcept nogil:
 cdef inline double roundings_in_tile(Py_ssize_t columns) noexcept nogil:
     """The most roundings that any term passes through in ``float_tile``, its own included."""
     return min(columns, <Py_ssize_t>FLOAT_RUN) + columns // FLOAT_RUN + 4
+
+
+cdef inline double float_rounding(Py_ssize_t columns) noexcept nogil:
+    """Twice the relative error of a float32 tile, which leaves room for that of its inputs."""
+    return (roundings_in_tile(columns) + 4) * two_to(-23)
 
 
 cdef inline always_inlined float_tile(

@@ -184,3 +184,14 @@ cdef inline vector load_vector(const vector* unaligned) noexcept nogil:
 cdef inline any_vector* kept_in_memory(any_vector* array) noexcept nogil:
     """The same array, hidden from the optimiser so that it takes no registers from a hot loop."""
     return <any_vector*>opaque(array)
+
+
+cdef inline unsigned unequal_lanes(i32v a, i32v b) noexcept nogil:
+    """For integers that are not negative."""
+    return at_most_f32(splat_f32(1), f32_of_i32(a ^ b))
+
+
+cdef inline Py_ssize_t append_slots(int32_t* slots, Py_ssize_t count, Py_ssize_t first, unsigned mask) noexcept nogil:
+    """List the lanes in the mask, counted from ``first``, and return the new count. Writes a whole vector."""
+    store(slots + count, compress(lane_numbers_i32() + <int32_t>first, mask))
+    return count + count_bits(mask)

@@ -26,6 +26,10 @@
 #define count_if_less(counts, a, b) ((counts) - is_less(a, b))
 #endif
 
+#ifndef pick_by_at_most
+#define pick_by_at_most(a, b, yes, no) (((yes) & ~is_less(b, a)) | ((no) & is_less(b, a)))
+#endif
+
 #define CODE_RUN (SUMS_IN_HALVES ? 16 : 8192)
 
 static inline f32v load_f32(const void *from) { f32v v; memcpy(&v, from, sizeof v); return v; }

@@ -1,0 +1,187 @@
+"""Finding the nearest centres of points in a few columns, by the exact distance with lanes across points.
+
+With a KD-tree of the points, each box keeps only the centres that can be nearest to a point in it: one
+whose least distance to the box exceeds another's greatest cannot. Most boxes are soon left with one.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t
+from libc.string cimport memcpy
+
+from kernels.cluster_types cimport Assignment, Codebook, centre_values
+from kernels.exact cimport Point, pair_key, point_scratch_bytes
+from kernels.mapping cimport exact_rounding
+from kernels.matrix cimport Matrix
+from kernels.metric cimport SQEUCLIDEAN, Metric, make_metric, two_to
+from kernels.points cimport read_block
+from kernels.regions cimport Spot, sums_to_boxes, sums_to_points
+from kernels.terms cimport Squares
+from kernels.tree_layout cimport BLOCK_VECTORS, BRANCH_BITS, BRANCH_VECTORS, node_at
+from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
+from kernels.vectors cimport coarse_values, store, unequal_lanes
+from kernels.worker cimport Worker, divide_up, take
+from platform.simd cimport *
+
+
+cdef enum:
+    MOST_BLOCK_COLUMNS = 16
+
+# One chunk's way through the tree.
+cdef struct Descent:
+    Assignment* assignment
+    Py_ssize_t first_leaf
+    Py_ssize_t stop_leaf
+    f64v* least_sums  # from each candidate to a node's boxes
+    double* exact_scratch
+
+
+cdef inline never_inlined label_block(
+    const double* block, const Matrix* centres, const int32_t* candidates, Py_ssize_t count, int32_t* labels
+) noexcept nogil:
+    """The candidates are in order, so the first of equally near ones wins."""
+    cdef f64v[BLOCK_VECTORS] sums
+    cdef f64v[BLOCK_VECTORS] best
+    cdef f64v[BLOCK_VECTORS] winners  # in their upper halves
+    cdef Spot spot = Spot(NULL, centres.columns, NULL)
+    cdef i64v number
+    cdef Py_ssize_t i
+    cdef int v
+    for v in range(BLOCK_VECTORS):
+        best[v], winners[v] = splat_f64(INFINITY), splat_f64(0)
+    for i in range(count):
+        spot.values = <const double*>centres.data + candidates[i] * spot.width
+        number = splat_i64(<int64_t>candidates[i] << 32)
+        sums_to_points(<Squares*>NULL, BLOCK_VECTORS, spot, block, sums)
+        for v in range(BLOCK_VECTORS):
+            winners[v] = f64_of_bits(
+                pick_by_less(bits_of_f64(sums[v]), bits_of_f64(best[v]), number, bits_of_f64(winners[v]))
+            )
+            best[v] = min_f64(sums[v], best[v])
+    for v in range(LEAF_BLOCK // F32_LANES):
+        store(labels + v * F32_LANES, coarse_values(winners, v))
+
+
+cdef inline never_inlined label_by_keys(const Descent* descent, const double* block, int32_t* labels) noexcept nogil:
+    """Sums that underflow order centres wrongly only if two differ by less than 2^-443, which takes tiny values."""
+    cdef const Codebook* codebook = &descent.assignment.codebook
+    cdef Metric metric = make_metric(SQEUCLIDEAN, 2, codebook.centres.columns)
+    cdef double[MOST_BLOCK_COLUMNS] values
+    cdef Point point = Point(&values[0], NULL, 0, descent.exact_scratch)
+    cdef Py_ssize_t lane, j, centre
+    cdef int64_t key, best
+    for lane in range(LEAF_BLOCK):
+        best = INT64_MAX
+        for j in range(metric.columns):
+            values[j] = block[j * LEAF_BLOCK + lane]
+        for centre in range(codebook.centres.rows):
+            key = pair_key(&metric, &point, centre_values(codebook, centre))
+            if key < best:
+                best, labels[lane] = key, <int32_t>centre
+
+
+cdef inline void label_slots(
+    const Descent* descent, Py_ssize_t slot, const int32_t* candidates, Py_ssize_t count
+) noexcept nogil:
+    """Of one block, which is a leaf if there is a tree. Arrays of labels have room for whole blocks."""
+    cdef const Assignment* assignment = descent.assignment
+    cdef const Tree* tree = assignment.points.tree
+    cdef f64v[MOST_BLOCK_COLUMNS * BLOCK_VECTORS] block
+    cdef int32_t[LEAF_BLOCK] found
+    cdef int32_t* labels = assignment.labels + slot if tree == NULL else &found[0]
+    cdef unsigned changed = 0
+    cdef int lane
+    if count == 1:
+        for lane in range(LEAF_BLOCK):
+            labels[lane] = candidates[0]
+    else:
+        read_block(assignment.points, slot, <double*>block)
+        if assignment.has_tiny_centres:
+            label_by_keys(descent, <double*>block, labels)
+        else:
+            label_block(<double*>block, &assignment.codebook.centres, candidates, count, labels)
+    if tree == NULL:
+        return
+    for lane from 0 <= lane < LEAF_BLOCK by F32_LANES:
+        changed |= unequal_lanes(load_i32(found + lane), load_i32(assignment.slot_labels + slot + lane)) << lane
+    changed = (UINT32_MAX if assignment.starts_afresh else changed) & (
+        UINT32_MAX >> max(slot + LEAF_BLOCK - assignment.points.rows.rows, 0)
+    )
+    memcpy(assignment.slot_labels + slot, found, sizeof(found))
+    assignment.leaf_labels[slot // LEAF_BLOCK] = candidates[0] if count == 1 else -1
+    while changed:
+        assignment.labels[tree.row_numbers[slot + lowest_bit(changed)]] = found[lowest_bit(changed)]
+        changed &= changed - 1
+
+
+cdef inline void label_leaves(
+    const Descent* descent, Py_ssize_t first, Py_ssize_t stop, const int32_t* candidates, Py_ssize_t count
+) noexcept nogil:
+    cdef const Assignment* assignment = descent.assignment
+    cdef Py_ssize_t leaf
+    for leaf in range(first, stop):
+        if count > 1 or assignment.starts_afresh or assignment.leaf_labels[leaf] != candidates[0]:
+            label_slots(descent, leaf * LEAF_BLOCK, candidates, count)
+
+
+cdef inline void filter_centres(
+    const Descent* descent, int level, Py_ssize_t node, int32_t* candidates, Py_ssize_t count
+) noexcept nogil:
+    """Each level's list is followed by its masks, and then by the next level's list."""
+    cdef const Codebook* codebook = &descent.assignment.codebook
+    cdef const Tree* tree = descent.assignment.points.tree
+    cdef const double* boxes = node_at(tree, level, node)
+    cdef int32_t* masks = candidates + count
+    cdef int32_t* kept = masks + count
+    cdef Spot spot = Spot(NULL, tree.width, NULL)
+    cdef f64v[BRANCH_VECTORS] limits
+    cdef f64v[BRANCH_VECTORS] greatest
+    cdef Py_ssize_t i, lane, first, stop, size
+    cdef int v
+    for v in range(BRANCH_VECTORS):
+        limits[v] = splat_f64(INFINITY)
+    for i in range(count):
+        spot.values = centre_values(codebook, candidates[i])
+        sums_to_boxes(<Squares*>NULL, False, spot, boxes, descent.least_sums + i * BRANCH_VECTORS)
+        sums_to_boxes(<Squares*>NULL, True, spot, boxes, greatest)
+        for v in range(BRANCH_VECTORS):
+            limits[v] = min_f64(greatest[v], limits[v])
+    for v in range(BRANCH_VECTORS):  # for the rounding of four sums, and for underflow
+        limits[v] = limits[v] * splat_f64(1 + 4 * exact_rounding(tree.width)) + splat_f64(two_to(-899))
+    for i in range(count):
+        masks[i] = 0
+        for v in range(BRANCH_VECTORS):
+            masks[i] |= at_most_f64(descent.least_sums[i * BRANCH_VECTORS + v], limits[v]) << v * F64_LANES
+    for lane in range(BRANCHES):
+        first = max((node * BRANCHES + lane) << BRANCH_BITS * level, descent.first_leaf)
+        stop, size = min((node * BRANCHES + lane + 1) << BRANCH_BITS * level, descent.stop_leaf), 0
+        if first >= stop:
+            continue
+        for i in range(count):
+            kept[size] = candidates[i]
+            size += masks[i] >> lane & 1
+        if level == 0 or size == 1:
+            label_leaves(descent, first, stop, kept, size)
+        else:
+            filter_centres(descent, level - 1, node * BRANCHES + lane, kept, size)
+
+
+cdef inline void assign_blocks(
+    Assignment* assignment, Py_ssize_t start, Py_ssize_t stop, Worker* worker
+) noexcept nogil:
+    cdef const Tree* tree = assignment.points.tree
+    cdef Py_ssize_t i, count = assignment.codebook.centres.rows, lists = 1 if tree == NULL else 2 * tree.levels + 1
+    cdef int32_t* candidates = <int32_t*>take(&worker.scratch, lists * count * sizeof(int32_t))
+    cdef Descent descent = Descent(
+        assignment, start // LEAF_BLOCK, divide_up(stop, LEAF_BLOCK),
+        <f64v*>take(&worker.scratch, count * BRANCHES * sizeof(double)),
+        <double*>take(&worker.scratch, point_scratch_bytes(MOST_BLOCK_COLUMNS)),
+    )
+    if worker.scratch.exhausted:
+        return
+    for i in range(count):
+        candidates[i] = <int32_t>i
+    if tree != NULL:
+        filter_centres(&descent, tree.levels - 1, 0, candidates, count)
+    else:
+        for i from start <= i < stop by LEAF_BLOCK:
+            label_slots(&descent, i, candidates, count)

@@ -1,0 +1,215 @@
+"""Bounding the distances from a panel of points to a span of centres, from above and from below.
+
+Lanes are points. Write x and c for two images (frame.pxd), X and C for their decoded codes, and
+e_x, e_c for those codes' errors. Since x.c = X.C + (x - X).c + X.(c - C), Cauchy-Schwarz gives
+
+    | |x - c|^2 - |x|^2 - (|c|^2 - 2 X.C) |  <=  2 e_x (|c| + e_c) + 2 |x| e_c.
+
+The bracket is the *score*, and the right side its *doubt*. Rounding changes a score, and its sum with
+|x|^2, by under 2^-19 (|x|^2 + |c|^2): the second part is added to the doubt, and the first to the point's
+offsets. Without codes, the score is the float32 tile's |x - c|^2, and the offsets allow only for underflow.
+
+The root of a score plus an offset is then the images' distance, to a factor of ``stretch``. An image
+lies within 2^-24 of its own norm from its x', and |c| <= |x| + |x - c|, so a further ``blur`` of 2^-22 |x|
+turns that into the true distance. Each margin has room to spare for the roundings here, and for those of
+the exact distance. Clamped images are nearer than their points: they have an infinite blur if they are
+a lane's, and else lie beyond 2^38, where upper bounds become infinite.
+"""
+
+from libc.float cimport FLT_MAX
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from kernels.cluster_types cimport (
+    CODE_RECORDS, CentreTerms, Codebook, Points, centre_code_bytes, centre_in, centre_values, point_record_bytes,
+)
+from kernels.codes cimport Code, append_run_starts, code_words, encode
+from kernels.metric cimport two_to
+from kernels.points cimport write_point_image
+from kernels.sweep cimport CODE_HEADER_WORDS
+from kernels.terms cimport Squares
+from kernels.tile cimport (
+    PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, code_tile, float_rounding, float_tile, write_panel,
+)
+from kernels.worker cimport Worker, padded, take_zeroed
+from platform.simd cimport *
+
+
+cdef struct Margins:
+    f32v low_offset
+    f32v high_offset
+    f32v blur
+    f32v stretch
+
+# A panel of points, ready to be scored.
+cdef struct Lineup:
+    f32v* panel
+    Margins[PANEL_VECTORS] margins
+    f32v[PANEL_VECTORS] norms
+
+
+cdef inline f32v infinite_if_far(f32v distances) noexcept nogil:
+    """From 2^38 up, by overflow."""
+    return distances * splat_f32(<float>two_to(90)) * splat_f32(<float>two_to(-90))
+
+
+cdef inline Margins margins_for(f32v squared_norms, bint coded, double rounding) noexcept nogil:
+    cdef f32v offset = squared_norms if coded else splat_f32(0)
+    cdef f32v fuzz = fma_f32(offset, splat_f32(<float>two_to(-19)), splat_f32(<float>two_to(-100)))
+    cdef f32v blur = infinite_if_far(sqrt_f32(squared_norms)) * splat_f32(<float>two_to(-22))
+    return Margins(offset - fuzz, offset + fuzz, blur, splat_f32(<float>(1 + rounding)))
+
+
+cdef inline f32v upper_of(const Margins* margins, f32v scores) noexcept nogil:
+    return infinite_if_far(
+        fma_f32(sqrt_f32(max_f32(scores + margins.high_offset, splat_f32(0))), margins.stretch, margins.blur)
+    )
+
+
+cdef inline f32v lower_of(const Margins* margins, f32v scores) noexcept nogil:
+    cdef f32v shrink = splat_f32(2) - margins.stretch
+    return sqrt_f32(max_f32(scores + margins.low_offset, splat_f32(0))) * shrink - margins.blur
+
+
+cdef inline f32v cutoff_for(const Margins* margins, f32v distances) noexcept nogil:
+    """A centre with a higher low score is further than that. Empty places always have one."""
+    cdef f32v reach = (distances + margins.blur) * margins.stretch
+    return min_f32(reach * reach - margins.low_offset, splat_f32(<float>two_to(110)))
+
+
+cdef inline void fill_place(
+    const Points* points, const Codebook* codebook, Py_ssize_t place, Worker* worker
+) noexcept nogil:
+    """With its centre's image and code. Places past the last centre score 2^120."""
+    cdef Py_ssize_t columns = points.rows.columns
+    cdef float* image = codebook.images + place * padded(columns)
+    cdef double* values = <double*>take_zeroed(&worker.scratch, padded(columns) * sizeof(double))
+    cdef char* codes
+    cdef double squared_norm = two_to(120), norm
+    cdef Code code = Code(0, 0, 0, 0)
+    if values == NULL:
+        return
+    if place < codebook.centres.rows:
+        memcpy(values, centre_values(codebook, centre_in(codebook, place)), columns * sizeof(double))
+        squared_norm = write_point_image(points, values, image)
+    else:
+        image[0] = <float>two_to(60)
+    if points.form == CODE_RECORDS:
+        codes, norm = codebook.codes + place * centre_code_bytes(columns), sqrt(squared_norm)
+        if place < codebook.centres.rows:
+            code = encode(image, columns, True, codes)
+            append_run_starts(<int32_t*>codes, columns)
+        codebook.terms[place] = CentreTerms(
+            <float>squared_norm, <float>(-2 * code.step), <float>(2.001 * (norm + code.error)),
+            <float>(2.001 * code.error), <float>(squared_norm * two_to(-19)),
+        )
+
+
+cdef inline size_t lineup_bytes(const Points* points) noexcept nogil:
+    return PANEL_ROWS * point_record_bytes(points)
+
+
+cdef inline void line_up(const Points* points, const void** records, Lineup* lineup) noexcept nogil:
+    cdef Py_ssize_t j, columns = points.rows.columns
+    cdef bint coded = points.form == CODE_RECORDS
+    cdef f32v squared_norms
+    cdef int v
+    write_panel(records, CODE_HEADER_WORDS + code_words(columns) if coded else columns, lineup.panel)
+    for v in range(PANEL_VECTORS):
+        squared_norms = lineup.panel[v] if coded else splat_f32(0)
+        for j in range(0 if coded else columns):
+            squared_norms = fma_f32(
+                lineup.panel[j * PANEL_VECTORS + v], lineup.panel[j * PANEL_VECTORS + v], squared_norms
+            )
+        lineup.norms[v] = sqrt_f32(squared_norms)
+        lineup.margins[v] = margins_for(squared_norms, coded, float_rounding(columns))
+
+
+cdef inline never_inlined score_by_floats(
+    const Lineup* lineup, const float* images, Py_ssize_t columns, int count, f32v* lows, f32v* least_highs
+) noexcept nogil:
+    cdef const void* tile[TILE_QUERIES]
+    cdef f32v[PANEL_VECTORS] zeros
+    cdef f32v[TILE_VECTORS] sums
+    cdef int first, i
+    for i in range(PANEL_VECTORS):
+        zeros[i] = splat_f32(0)
+    for first from 0 <= first < count by TILE_QUERIES:
+        for i in range(TILE_QUERIES):
+            tile[i] = images + (first + i) * padded(columns)
+        float_tile(<Squares*>NULL, <AllQueries*>NULL, tile, lineup.panel, columns, zeros, sums)
+        for i in range(TILE_VECTORS):
+            lows[first * PANEL_VECTORS + i] = sums[i]
+        for i in range(TILE_VECTORS - PANEL_VECTORS):
+            sums[i + PANEL_VECTORS] = min_f32(sums[i], sums[i + PANEL_VECTORS])
+        for i in range(PANEL_VECTORS):
+            least_highs[i] = min_f32(sums[TILE_VECTORS - PANEL_VECTORS + i], least_highs[i])
+
+
+cdef inline never_inlined score_by_codes(
+    const Lineup* lineup, const char* codes, const CentreTerms* terms, Py_ssize_t columns, int count, f32v* lows,
+    f32v* least_highs,
+) noexcept nogil:
+    cdef const f32v* steps = lineup.panel + PANEL_VECTORS
+    cdef const f32v* errors = lineup.panel + 2 * PANEL_VECTORS
+    cdef const i32v* words = <const i32v*>lineup.panel + CODE_HEADER_WORDS * PANEL_VECTORS
+    cdef const void* tile[TILE_QUERIES]
+    cdef i32v[TILE_VECTORS] products
+    cdef const CentreTerms* term
+    cdef f32v score, doubt, least
+    cdef int first, i, v
+    for first from 0 <= first < count by TILE_QUERIES:
+        for i in range(TILE_QUERIES):
+            tile[i] = codes + (first + i) * centre_code_bytes(columns)
+        code_tile(<AllQueries*>NULL, tile, words, code_words(columns), products)
+        for v in range(PANEL_VECTORS):
+            least = least_highs[v]
+            for i in range(TILE_QUERIES):
+                term = terms + first + i
+                score = f32_of_i32(products[i * PANEL_VECTORS + v]) * steps[v]
+                score = fma_f32(score, splat_f32(term.product_weight), splat_f32(term.squared_norm))
+                doubt = fma_f32(lineup.norms[v], splat_f32(term.norm_weight), splat_f32(term.least_doubt))
+                doubt = fma_f32(errors[v], splat_f32(term.error_weight), doubt)
+                lows[(first + i) * PANEL_VECTORS + v] = score - doubt
+                least = min_f32(score + doubt, least)
+            least_highs[v] = least
+
+
+cdef inline void score_span(
+    const Points* points, const Codebook* codebook, const Lineup* lineup, Py_ssize_t place, int count, f32v* lows,
+    f32v* least_highs,
+) noexcept nogil:
+    """Each score less its doubt, for up to SPAN_PLACES places; and each lane's least score plus doubt."""
+    cdef Py_ssize_t v, columns = points.rows.columns
+    for v in range(PANEL_VECTORS):
+        least_highs[v] = splat_f32(FLT_MAX)
+    if points.form == CODE_RECORDS:
+        score_by_codes(
+            lineup, codebook.codes + place * centre_code_bytes(columns), codebook.terms + place, columns, count, lows,
+            least_highs,
+        )
+    else:
+        score_by_floats(lineup, codebook.images + place * padded(columns), columns, count, lows, least_highs)
+
+
+cdef inline always_inlined sift_span(
+    const f32v* lows, int count, const f32v* cutoffs, i32v* passed, f32v* least, f32v* least_failed
+) noexcept nogil:
+    """For each lane: a bit for each place within its cutoff, and the least low score of all and of the others."""
+    cdef i32v bit = splat_i32(1)
+    cdef f32v low
+    cdef int i, v
+    for v in range(PANEL_VECTORS):
+        passed[v], least[v] = splat_i32(0), splat_f32(FLT_MAX)
+    for i in range(count):
+        for v in range(PANEL_VECTORS):
+            low = lows[i * PANEL_VECTORS + v]
+            passed[v] = pick_by_at_most(low, cutoffs[v], passed[v] | bit, passed[v])
+            least_failed[v] = f32_of_bits(
+                pick_by_at_most(
+                    low, cutoffs[v], bits_of_f32(least_failed[v]), bits_of_f32(min_f32(low, least_failed[v]))
+                )
+            )
+            least[v] = min_f32(low, least[v])
+        bit = bit + bit

@@ -1,0 +1,21 @@
+"""Checking a weight for each row."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearwise._arrays import as_real_array, first_place
+
+
+def as_weights(weights: ArrayLike | None, count: int) -> NDArray[np.float64] | None:
+    """A copy, with one number standing for all."""
+    if weights is None:
+        return None
+    given = as_real_array(weights, "sample_weight")
+    if given.shape not in ((), (count,)):
+        raise ValueError(f"sample_weight must have a number for each of the {count} rows, but has shape {given.shape}")
+    checked = np.full(count, given, np.float64)
+    if (place := first_place(checked, lambda block: ~((block >= 0) & (block < np.inf)))) is not None:
+        raise ValueError(f"sample_weight must be finite and not negative, but is {checked[place]} in row {place[0]}")
+    if count and not checked.any():
+        raise ValueError("sample_weight is zero for every row")
+    return checked

@@ -1,0 +1,99 @@
+"""Choosing how points meet centres. Labels never depend on it.
+
+Costs are in processor cycles for one point, and are set by the k-means benchmarks.
+"""
+
+import enum
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise import _config
+from nearwise._arrays import Array
+
+# Its twin is in the core's kernels/cluster_types.pxd.
+Form = enum.IntEnum("Form", "BLOCKS FLOATS CODES", start=0)
+
+# Shares of the memory limit in docs/performance.md, beside the core's tables of sums.
+_RECORD_BYTES, _RECORD_BYTES_PER_ROW = 144 << 20, 24
+_BOUND_BYTES, _BOUND_BYTES_PER_ROW = 40 << 20, 16
+_TREE_BYTES, _TREE_BYTES_PER_ROW = 160 << 20, 40
+
+_MOST_BLOCK_COLUMNS = 16
+_MOST_TREE_COLUMNS = 6
+_CODED_COLUMNS = range(12, 32769)  # in more, products of codes could overflow
+_SMALL_JOB_CYCLES = 30_000  # for all points together: less than it takes to set up the screen
+_TREE_BUILD_COST = 90
+_GROUP_COST = 64  # the least that is worth a bound of its own
+_LEAST_GROUP = 12
+_MOST_GROUPS = 32
+_LEAST_GROUPED_CYCLES = 4e6  # of a whole step
+_POWER_STEPS = 3
+
+
+def _slowdown() -> float:
+    return 1 if _config.level == "avx512" else 2
+
+
+def pair_cost(form: Form, columns: int) -> float:
+    per_column, fixed = {Form.BLOCKS: (0.1, 0.07), Form.FLOATS: (1 / 32, 0.1), Form.CODES: (1 / 128, 0.2)}[form]
+    return (columns * per_column + fixed) * _slowdown()
+
+
+def look_cost(columns: int) -> float:
+    """Of each centre that codes leave in doubt."""
+    return 45 + columns / 5
+
+
+def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) -> tuple[Form, bool]:
+    """The cheapest for so many passes, and whether to sort the points into a tree."""
+    count, columns = rows.shape
+    costs = {}
+    if allows_blocks and columns <= _MOST_BLOCK_COLUMNS:
+        costs[Form.BLOCKS, False] = plain = 1.2 * columns + clusters * pair_cost(Form.BLOCKS, columns)
+        if plain * count < _SMALL_JOB_CYCLES:
+            return Form.BLOCKS, False
+        tree_bytes = columns * (rows.itemsize + 1) + 8
+        if columns <= _MOST_TREE_COLUMNS and count * (tree_bytes - _TREE_BYTES_PER_ROW) <= _TREE_BYTES:
+            candidates = min((1 + 2 * (32 * clusters / count) ** (1 / columns)) ** columns / 2, clusters)
+            costs[Form.BLOCKS, True] = _TREE_BUILD_COST / passes + 1 + 1.5 * candidates * pair_cost(Form.BLOCKS, columns)
+    screened = 1 if passes == 1 else 0.5  # bounds spare the rest
+    costs[Form.FLOATS, False] = (12 + columns / 3) / passes + screened * (
+        20 + columns / 3 + clusters * pair_cost(Form.FLOATS, columns)
+    )
+    if columns in _CODED_COLUMNS:
+        costs[Form.CODES, False] = (90 + columns / 2) / passes + screened * (
+            20 + columns / 12 + clusters * pair_cost(Form.CODES, columns) + 0.3 * look_cost(columns)
+        )
+    return min(costs, key=costs.__getitem__)
+
+
+def record_room(count: int) -> int:
+    return _RECORD_BYTES + _RECORD_BYTES_PER_ROW * count
+
+
+def choose_groups(form: Form, count: int, centres: NDArray[np.float64]) -> tuple[NDArray[np.int32] | None, int]:
+    """An order of the centres in which each of so many equal runs lies close together."""
+    clusters, cost = len(centres), pair_cost(form, centres.shape[1])
+    most = min(clusters / _LEAST_GROUP, clusters * cost / _GROUP_COST, _MOST_GROUPS)
+    groups = int(min(most, (_BOUND_BYTES / count + _BOUND_BYTES_PER_ROW) / 4))
+    if form == Form.BLOCKS or groups < 2 or count * clusters * cost < _LEAST_GROUPED_CYCLES:
+        return None, 1
+    size = math.ceil(clusters / groups / 6) * 6  # whole tiles, as in the core
+    centred = centres - centres[0]
+    scaled = (centred / max(np.abs(centred).max(), 1e-300)).astype(np.float32)
+    return _bisected(scaled, np.arange(clusters, dtype=np.int32), size), groups
+
+
+def _bisected(centres: NDArray[np.float32], numbers: NDArray[np.int32], size: int) -> NDArray[np.int32]:
+    """Split across the principal axis, between whole groups. einsum starts no BLAS threads."""
+    if len(numbers) <= size:
+        return numbers
+    part = centres[numbers]
+    part -= part.mean(axis=0)
+    places = part[:, np.einsum("ij,ij->j", part, part).argmax()]
+    for _ in range(_POWER_STEPS):
+        places = np.einsum("ij,j->i", part, np.einsum("i,ij->j", places / max(np.abs(places).max(), 1e-30), part))
+    halves = np.split(numbers[places.argsort()], [math.ceil(len(numbers) / size) // 2 * size])
+    return np.concatenate([_bisected(centres, half, size) for half in halves])

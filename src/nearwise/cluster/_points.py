@@ -1,0 +1,154 @@
+"""Checked rows and their weights, in whichever form suits the work at hand."""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearwise import _config
+from nearwise._arrays import Array
+from nearwise._core import engine_lloyd, engine_scan, engine_tree
+from nearwise._core.engine_points import PointSet
+from nearwise._metrics import METRICS, Metric
+from nearwise._rows import check_values
+from nearwise._weights import as_weights
+from nearwise.cluster import _plan
+from nearwise.cluster._plan import Form
+
+Floats: TypeAlias = NDArray[np.float64]
+Labels: TypeAlias = NDArray[np.int32]
+Frame: TypeAlias = tuple[Floats, float]
+
+_MOST_ROWS = 2**31 - 256  # the core numbers rows, and the empty lanes after them, in 32 bits
+_GREATEST_IN_UNITS = 300  # as a power of two: squares then have room above and below
+_BLOCK_MAGNITUDES = (1e-60, 1e60)  # seeding by blocks takes squares as they come
+_TRIAL_ROWS = 256
+_LEAST_TRIED_ROWS = 8192
+
+
+def metric_for(is_spherical: bool) -> Metric:
+    return METRICS["cosine" if is_spherical else "sqeuclidean"]
+
+
+class Points(NamedTuple):
+    rows: Array
+    metric: Metric
+    n_jobs: int | None
+    greatest: float = 1.0  # magnitude, once mapped
+    weights: Floats | None = None  # at most 1...
+    weight_exponent: int = 0  # ...since they were divided by 2 to this power
+
+    @classmethod
+    def checked(
+        cls, X: Any, rows: Array, sample_weight: ArrayLike | None, is_spherical: bool, n_jobs: int | None
+    ) -> "Points":
+        if len(rows) > _MOST_ROWS:
+            raise ValueError(f"X has {len(rows):,} rows, but k-means takes at most {_MOST_ROWS:,} at once")
+        metric, weights, exponent = metric_for(is_spherical), as_weights(sample_weight, len(rows)), 0
+        greatest = check_values(X, rows, "X", metric, n_jobs)
+        if weights is not None:
+            exponent = math.frexp(weights.max(initial=0))[1]
+            np.ldexp(weights, -exponent, out=weights)
+        return cls(rows, metric, n_jobs, 1.0 if is_spherical else greatest, weights, exponent)
+
+    @property
+    def unit_exponent(self) -> int:
+        return min(_GREATEST_IN_UNITS - math.frexp(self.greatest)[1], 1000)
+
+    def in_given_units(self, inertia: float) -> float:
+        with np.errstate(over="ignore", under="ignore"):
+            return float(np.ldexp(inertia, self.weight_exponent - 2 * self.unit_exponent))
+
+    def subset(self, numbers: NDArray[np.int64]) -> "Points":
+        return self._replace(rows=self.rows[numbers], weights=None if self.weights is None else self.weights[numbers])
+
+    def choose_form(self, clusters: int, passes: int) -> tuple[Form, bool]:
+        allows_blocks = not self.metric.mapping and _BLOCK_MAGNITUDES[0] < self.greatest < _BLOCK_MAGNITUDES[1]
+        return _plan.choose_form(self.rows, clusters, passes, allows_blocks)
+
+    def frame_of(self, rows: Array) -> Frame:
+        return engine_scan.find_frame(_config.kernels, rows, self.metric)
+
+    def in_form(self, form: Form, frame: Frame | None, has_tree: bool = False, room: int = 0) -> PointSet:
+        kernels, rows, tree = _config.kernels, self.rows, None
+        if has_tree:
+            columns, leaf_size = np.arange(rows.shape[1], dtype=np.int32), engine_tree.ROWS_PER_BLOCK
+            tree = engine_tree.TreeSearcher(
+                kernels, rows, self.metric, None, None, rows, columns, False, True, leaf_size, self.n_jobs
+            )
+        unit = math.ldexp(1, self.unit_exponent)
+        return PointSet(kernels, rows, self.metric, frame, unit, self.weights, form, tree, room, self.n_jobs)
+
+    def codes_pay(self, centres: Floats, frame: Frame) -> bool:
+        """Not if a sample shows that eight bits cannot tell near centres apart."""
+        count, columns = self.rows.shape
+        if count < _LEAST_TRIED_ROWS:
+            return True
+        sample = self._replace(rows=self.rows[:: count // _TRIAL_ROWS][:_TRIAL_ROWS], weights=None)
+        looks = engine_lloyd.nearest_centres(sample.in_form(Form.CODES, frame), centres, True)[1] / _TRIAL_ROWS
+        saving = _plan.pair_cost(Form.FLOATS, columns) - _plan.pair_cost(Form.CODES, columns)
+        return looks * _plan.look_cost(columns) < len(centres) * saving + columns / 2
+
+    def nearest(self, centres: Floats, unchecked: Any = None) -> Labels:
+        """Pass the data that the rows came from if their values are yet to be checked."""
+        if not len(self.rows):
+            return np.empty(0, np.int32)
+        form, has_tree = self.choose_form(len(centres), 1)
+        if unchecked is not None and (has_tree or self.metric.mapping):
+            return self.checked(unchecked, self.rows, None, bool(self.metric.mapping), self.n_jobs).nearest(centres)
+        frame = None if form == Form.BLOCKS else self.frame_of(centres)
+        if frame and form == Form.CODES and not self.codes_pay(centres, frame):
+            form = Form.FLOATS
+        labels, _ = engine_lloyd.nearest_centres(self.in_form(form, frame, has_tree), centres, unchecked is not None)
+        if labels is None:
+            return self.checked(unchecked, self.rows, None, False, self.n_jobs).nearest(centres)
+        return labels
+
+    def means_by_nearest(self, centres: Floats) -> tuple[Floats, Floats, float]:
+        """Each centre's points' mean, not scaled to length 1, and their weight as given; and the inertia, in units."""
+        arranged = Arranged(self, len(centres), 1)
+        lloyd = arranged.start_lloyd(centres, 0)
+        lloyd.take_steps(1, False, None)
+        means = lloyd.centres * lloyd.lengths[:, None] if self.metric.mapping else lloyd.centres
+        return means, np.ldexp(lloyd.weights, self.weight_exponent), arranged.core.inertia(centres, lloyd.labels)
+
+    def variance(self) -> float:
+        """Of the average column, in units."""
+        origin = np.zeros((1, self.rows.shape[1]))
+        lloyd = Arranged(self, 1, 1).start_lloyd(origin, 1)
+        lloyd.take_steps(1, False, None)
+        return lloyd.variance
+
+    def squares_between(self, a: Floats, b: Floats) -> float:
+        """In units."""
+        return float(np.square(np.ldexp(a - b, self.unit_exponent)).sum())
+
+    def total_weight(self) -> float:
+        return len(self.rows) if self.weights is None else float(self.weights.sum())
+
+    def values(self, numbers: NDArray[np.int64]) -> Floats:
+        """Of some rows, as mapped."""
+        return self.in_form(Form.BLOCKS, None).values(numbers)
+
+    def inertia(self, centres: Floats, labels: Labels) -> float:
+        """In the units given."""
+        reaching = self._replace(greatest=max(self.greatest, float(np.abs(centres).max())))
+        return reaching.in_given_units(reaching.in_form(Form.BLOCKS, None).inertia(centres, labels))
+
+
+class Arranged:
+    """Points in a form that repays many passes over them."""
+
+    def __init__(self, points: Points, clusters: int, passes: int) -> None:
+        self.points, self._frame = points, points.frame_of(points.rows)
+        self.form, has_tree = points.choose_form(clusters, passes)
+        self._room = _plan.record_room(len(points.rows)) if passes > 1 else 0
+        self.core = points.in_form(self.form, self._frame, has_tree, self._room)
+
+    def start_lloyd(self, centres: Floats, tolerance: float) -> engine_lloyd.Lloyd:
+        if self.form == Form.CODES and not self.points.codes_pay(centres, self._frame):
+            del self.core  # before its successor takes as much again
+            self.form, self.core = Form.FLOATS, self.points.in_form(Form.FLOATS, self._frame, False, self._room)
+        groups = _plan.choose_groups(self.form, len(self.points.rows), centres) if self._room else (None, 0)
+        return engine_lloyd.Lloyd(self.core, centres, *groups, tolerance)
