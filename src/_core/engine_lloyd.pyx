@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcmp
 
@@ -23,7 +22,6 @@ cdef enum:
     SEGMENT_ROWS_PER_CLUSTER = 32  # so that adding up the tables costs less than filling them
     MOST_TABLE_BYTES = 24 << 20
     AVERAGED_VALUES = 1 << 15  # in one chunk
-    OFFSET_SPREADS = 1024  # a column further than this from zero is summed from an origin of its own
 
 cdef const Pool* pool = import_pool()
 
@@ -134,8 +132,8 @@ cdef class Lloyd:
     cdef readonly object lengths  # on the unit sphere: of each mean, before it was scaled to 1
     cdef readonly bint has_reseeded  # in the latest step
 
-    def __init__(self, source, centres, order, Py_ssize_t groups, double tolerance):
-        """``order`` lists the centres, so that equal runs of it are the groups. It may be None."""
+    def __init__(self, source, centres, origin, order, Py_ssize_t groups, double tolerance):
+        """Points are summed from the origin. ``order`` lists the centres so that equal runs are groups, or is None."""
         cdef Stepping* stepping = &self.stepping
         cdef const Points* points = points_in(source)
         cdef Py_ssize_t j, clusters = len(centres), rows = points.rows.rows, columns = points.rows.columns
@@ -147,15 +145,13 @@ cdef class Lloyd:
         segments = max(segments & ~1, 1)
         self.arrays, self.centres, totals = [], centres.copy(), np.empty((3, clusters))
         self.assigned = open_assigning(&stepping.assigning, source, clusters, order, groups, pool, self.arrays, np)
+        self.arrays.append(origin)
         self.labels, self.weights, self.lengths = self.arrays[0][:rows], totals[0], totals[2]
-        cdef double* origin = <double*>allocate(self.arrays, columns * sizeof(double), np.zeros)
-        for j in range(columns if points.frame.centre != NULL else 0):
-            if fabs(points.frame.centre[j]) * points.frame.scale > OFFSET_SPREADS:
-                origin[j] = points.frame.centre[j]
         stepping.ledger = Ledger(
             points, stepping.assigning.assignment.labels,
             <int32_t*>allocate(self.arrays, rows * sizeof(int32_t), np.empty),
-            True, origin, clusters, segments, <double*>allocate(self.arrays, segments * table_bytes, np.empty),
+            True, <double*>data_of(origin), clusters, segments,
+            <double*>allocate(self.arrays, segments * table_bytes, np.empty),
         )
         stepping.assigning.centres = stepping.centres = <double*>data_of(self.centres)
         stepping.totals, stepping.tolerance = <double*>data_of(totals), tolerance

@@ -10,7 +10,7 @@ from boundary.buffers cimport allocate, data_of
 from boundary.clustering cimport chunk_rows_for, cycles_per_point, open_codebook, points_in
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Crew, Pool, import_pool
-from kernels.cluster_types cimport EXACT_BLOCKS, MASS_RUN, SPAN_PLACES, Codebook, Points, Seeding
+from kernels.cluster_types cimport BOUND_UNIT, EXACT_BLOCKS, MASS_RUN, SPAN_PLACES, Codebook, Points, Seeding
 from kernels.metric cimport two_to
 from kernels.types cimport BRANCHES
 from kernels.worker cimport Worker, divide_up, round_up
@@ -34,6 +34,7 @@ cdef struct Sowing:
     Py_ssize_t trials
     int64_t[SPAN_PLACES] rows  # of the candidates
     int64_t[SPAN_PLACES] gains
+    int64_t[SPAN_PLACES] gain_bounds
     int64_t* seeds
     Py_ssize_t wanted
     int64_t found
@@ -66,8 +67,8 @@ cdef void sum_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
             sowing.seeding.is_outdated[run] = False
 
 
-cdef bint pass_over(Sowing* sowing, Crew* crew, int adopted) noexcept nogil:
-    sowing.seeding.adopted = adopted
+cdef bint pass_over(Sowing* sowing, Crew* crew, int chosen, bint adopts) noexcept nogil:
+    sowing.seeding.chosen, sowing.seeding.adopts = chosen, adopts
     return crew.run(crew, try_chunk, sowing, divide_up(sowing.seeding.points.rows.rows, sowing.chunk_rows))
 
 
@@ -75,6 +76,7 @@ cdef bint put_up(Sowing* sowing, Crew* crew, Py_ssize_t count) noexcept nogil:
     """Make the first so many rows the candidates."""
     sowing.seeding.candidates.centres.rows = count
     memset(sowing.gains, 0, sizeof(sowing.gains))
+    memset(sowing.gain_bounds, 0, sizeof(sowing.gain_bounds))
     return crew.run(crew, place_chunk, sowing, 1)
 
 
@@ -87,7 +89,9 @@ cdef double adopt(Sowing* sowing, Crew* crew, int candidate) noexcept nogil:
     if sowing.found == sowing.wanted:
         return 0
     if not (
-        pass_over(sowing, crew, candidate) and crew.run(crew, sum_chunk, sowing, divide_up(sowing.runs, RUNS_PER_CHUNK))
+        pass_over(sowing, crew, candidate, True) and crew.run(
+            crew, sum_chunk, sowing, divide_up(sowing.runs, RUNS_PER_CHUNK)
+        )
     ):
         return 0
     for run in range(sowing.runs):
@@ -116,10 +120,26 @@ cdef int64_t row_at(const Sowing* sowing, double mass) noexcept nogil:
     return found
 
 
+cdef int first_greatest(const int64_t* values, Py_ssize_t count) noexcept nogil:
+    cdef int i, best = 0
+    for i in range(count):
+        best = i if values[i] > values[best] else best
+    return best
+
+
+cdef void measure_contenders(Sowing* sowing, Crew* crew, Py_ssize_t count) noexcept nogil:
+    """The most promising first, until no other can equal the best. Those keep a gain of 0."""
+    cdef int candidate = first_greatest(sowing.gain_bounds, count)
+    while sowing.gain_bounds[candidate] >= sowing.gains[first_greatest(sowing.gains, count)] // BOUND_UNIT:
+        pass_over(sowing, crew, candidate, False)
+        sowing.gain_bounds[candidate] = -1
+        candidate = first_greatest(sowing.gain_bounds, count)
+
+
 cdef int choose(Sowing* sowing, Crew* crew, double total) noexcept nogil:
     """Return the best candidate, the first of equals; or -1 if the call has stopped."""
     cdef const double* draws = sowing.draws + (sowing.found - 1) * sowing.trials
-    cdef Py_ssize_t i, count, tried = 0, best = -1
+    cdef Py_ssize_t count, tried = 0, best = -1
     sowing.seeding.per_mass = min(two_to(51) / total, two_to(1000))
     while tried < sowing.trials:
         count = 0
@@ -128,11 +148,11 @@ cdef int choose(Sowing* sowing, Crew* crew, double total) noexcept nogil:
         while count < SPAN_PLACES and tried < sowing.trials:
             sowing.rows[count] = row_at(sowing, draws[tried] * total)
             count, tried = count + 1, tried + 1
-        if not (put_up(sowing, crew, count) and pass_over(sowing, crew, -1)):
+        if not (put_up(sowing, crew, count) and pass_over(sowing, crew, -1, False)):
             return -1
-        best = 0
-        for i in range(count):
-            best = i if sowing.gains[i] > sowing.gains[best] else best
+        if sowing.seeding.points.form != EXACT_BLOCKS:
+            measure_contenders(sowing, crew, count)
+        best = first_greatest(sowing.gains, count)
     return <int>best
 
 
@@ -161,7 +181,7 @@ def choose_seeds(source, int64_t first, draws):
     sowing.running_totals, seeding.is_outdated = sowing.run_masses + sowing.runs, <uint8_t*>(
         sowing.run_masses + 2 * sowing.runs
     )
-    seeding.points, seeding.gains = points, &sowing.gains[0]
+    seeding.points, seeding.gains, seeding.gain_bounds = points, &sowing.gains[0], &sowing.gain_bounds[0]
     seeding.candidates = open_codebook(
         points, np.empty((min(sowing.trials, SPAN_PLACES), points.rows.columns)), owner, np.zeros
     )

@@ -14,8 +14,8 @@ from kernels.cluster_types cimport Assignment, Codebook, Points, centre_in, cent
 from kernels.exact cimport Point, pair_key, point_scratch_bytes
 from kernels.frame cimport mapping_bytes, read_mapped
 from kernels.margins cimport Margins, cutoff_for, lineup_bytes, lower_of, margins_for, upper_of
-from kernels.metric cimport SQEUCLIDEAN, Metric, make_metric, two_to
-from kernels.points cimport write_point_image
+from kernels.metric cimport SQEUCLIDEAN, Metric, make_metric
+from kernels.points cimport rough_rounding, rough_squared_norm, write_point_image
 from kernels.ranking cimport precedes
 from kernels.reading cimport prefetch_row
 from kernels.shortlist cimport lanes_before
@@ -106,7 +106,7 @@ cdef inline always_inlined nominate(
 
 
 cdef inline float rough_squares(const float* a, const float* b, Py_ssize_t width) noexcept nogil:
-    """Over padded images. No term passes through more than ``width / F32_LANES + 8`` roundings."""
+    """To within ``rough_rounding``, over padded images."""
     cdef f32v even = splat_f32(0), odd = splat_f32(0)
     cdef Py_ssize_t j = 0
     while j + F32_LANES < width:
@@ -139,11 +139,8 @@ cdef inline void hold_runoff(const Ballot* ballot, Runoff* runoff, Py_ssize_t sl
     cdef float cutoff, least = INFINITY
     cdef float* lower
     cdef f32v upper
-    read_mapped(&points.metric, &points.rows, ballot.start + slot, runoff.values)
-    cdef Margins margins = margins_for(
-        splat_f32(<float>write_point_image(points, runoff.values, runoff.image)), False,
-        (width // F32_LANES + 16) * two_to(-23),
-    )
+    write_point_image(points, ballot.start + slot, runoff.values, runoff.image)
+    cdef Margins margins = margins_for(splat_f32(rough_squared_norm(runoff.image, width)), False, rough_rounding(width))
     for i in range(runoff.count):
         runoff.sums[i] = rough_squares(runoff.image, codebook.images + runoff.places[i] * width, width)
         winner = i if runoff.sums[i] < least else winner
@@ -153,6 +150,7 @@ cdef inline void hold_runoff(const Ballot* ballot, Runoff* runoff, Py_ssize_t sl
     for i in range(runoff.count):
         close += runoff.sums[i] <= cutoff
     if close > 1:
+        read_mapped(&points.metric, &points.rows, ballot.start + slot, runoff.values)
         winner = nearest_exactly(codebook, runoff, cutoff)
     ballot.assignment.labels[ballot.start + slot] = <int32_t>centre_in(codebook, runoff.places[winner])
     ballot.uppers[slot], runoff.sums[winner] = <float>first_lane(upper), FLT_MAX
@@ -199,7 +197,8 @@ cdef inline Py_ssize_t elect(Ballot* ballot) noexcept nogil:
     cdef Arena* arena = &ballot.worker.scratch
     cdef Py_ssize_t i, slot, doubts = 0, looks = 0, columns = points.rows.columns, size = 4 * codebook.centres.rows
     cdef int32_t* labels = ballot.assignment.labels + ballot.start
-    cdef int32_t* voters = ballot.voters
+    cdef int32_t* voters = ballot.voters  # overwritten with the last nomination of each that is in doubt
+    cdef int32_t last
     cdef int32_t* latest = <int32_t*>take(arena, ballot.size * sizeof(int32_t))
     cdef Runoff runoff = Runoff(
         <double*>take_zeroed(arena, mapping_bytes(&points.metric)),
@@ -210,18 +209,27 @@ cdef inline Py_ssize_t elect(Ballot* ballot) noexcept nogil:
     cdef unsigned mask
     if arena.exhausted:
         return 0
-    link_nominations(ballot, latest)
-    for i in range(ballot.voter_count):
-        voters[doubts] = slot = voters[i]
-        mask = all.masks[latest[slot]]
-        labels[slot] = <int32_t>centre_in(&codebook, all.places[latest[slot]] + lowest_bit(mask))
-        doubts += (all.earlier[latest[slot]] >= 0) | (mask & (mask - 1) != 0)
+    if span_count(ballot.assignment) == 1:  # each voter has one nomination, and they are in order
+        for i in range(ballot.voter_count):
+            slot, mask = voters[i], all.masks[i]
+            labels[slot], voters[doubts] = lowest_bit(mask), <int32_t>i
+            doubts += mask & (mask - 1) != 0
+        for i in range(doubts):
+            all.earlier[voters[i]] = -1
+    else:
+        link_nominations(ballot, latest)
+        for i in range(ballot.voter_count):
+            slot = voters[i]
+            voters[doubts] = last = latest[slot]
+            mask = all.masks[last]
+            labels[slot] = <int32_t>centre_in(&codebook, all.places[last] + lowest_bit(mask))
+            doubts += (all.earlier[last] >= 0) | (mask & (mask - 1) != 0)
     for i in range(doubts):
         if ballot.is_slow and ballot.worker.should_stop(ballot.worker):
             break
         if i + DOUBTS_AHEAD < doubts:
-            prefetch_row(&points.rows, ballot.start + voters[i + DOUBTS_AHEAD])
-        list_nominees(&all, latest[voters[i]], &runoff)
-        hold_runoff(ballot, &runoff, voters[i])
+            prefetch_row(&points.rows, ballot.start + all.slots[voters[i + DOUBTS_AHEAD]])
+        list_nominees(&all, voters[i], &runoff)
+        hold_runoff(ballot, &runoff, all.slots[voters[i]])
         looks += runoff.count
     return looks

@@ -1,7 +1,9 @@
 """Finding the nearest centres of points in a few columns, by the exact distance with lanes across points.
 
-With a KD-tree of the points, each box keeps only the centres that can be nearest to a point in it: one
-whose least distance to the box exceeds another's greatest cannot. Most boxes are soon left with one.
+With a KD-tree of the points, each box keeps only the centres that can be nearest to a point in it (Kanungo's
+filter). Let z be the centre nearest to its middle. For another centre c, |x - c|^2 - |x - z|^2 is a sum over the
+columns of terms that are linear in x, so each is least at one of the box's two sides. If those least terms add up
+to more than 0, c loses everywhere in the box. Most boxes are soon left with one centre.
 """
 
 from libc.math cimport INFINITY
@@ -14,7 +16,7 @@ from kernels.mapping cimport exact_rounding
 from kernels.matrix cimport Matrix
 from kernels.metric cimport SQEUCLIDEAN, Metric, make_metric, two_to
 from kernels.points cimport read_block
-from kernels.regions cimport Spot, sums_to_boxes, sums_to_points
+from kernels.regions cimport Spot, sums_to_points
 from kernels.terms cimport Squares
 from kernels.tree_layout cimport BLOCK_VECTORS, BRANCH_BITS, BRANCH_VECTORS, node_at
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
@@ -31,7 +33,6 @@ cdef struct Descent:
     Assignment* assignment
     Py_ssize_t first_leaf
     Py_ssize_t stop_leaf
-    f64v* least_sums  # from each candidate to a node's boxes
     double* exact_scratch
 
 
@@ -123,34 +124,66 @@ cdef inline void label_leaves(
             label_slots(descent, leaf * LEAF_BLOCK, candidates, count)
 
 
+cdef inline always_inlined mark_contenders(
+    const double* centres, Py_ssize_t width, const f64v* boxes, const int32_t* candidates, Py_ssize_t count,
+    int32_t* masks, int v,
+) noexcept nogil:
+    """For one vector of a node's boxes.
+
+    z's terms are raised by enough to cover rounding here and in the exact distance. That keeps them convex, and the
+    differences concave, so that these are still least at the sides.
+    """
+    cdef f64v[2 * MOST_BLOCK_COLUMNS] sides
+    cdef f64v[2 * MOST_BLOCK_COLUMNS] to_beat
+    cdef double[F64_LANES] leader_values
+    cdef f64v gap, other, total, least = splat_f64(INFINITY), slack = splat_f64(1 + 8 * exact_rounding(width))
+    cdef int64_t[F64_LANES] leaders
+    cdef i64v leader = splat_i64(candidates[0])
+    cdef Py_ssize_t i, j
+    for j in range(2 * width):
+        sides[j] = boxes[j * BRANCH_VECTORS + v]
+    for i in range(count):
+        total = splat_f64(0)
+        for j in range(width):
+            gap = (sides[2 * j] + sides[2 * j + 1]) * splat_f64(0.5) - splat_f64(centres[candidates[i] * width + j])
+            total = fma_f64(gap, gap, total)
+        leader = pick_by_less(bits_of_f64(total), bits_of_f64(least), splat_i64(candidates[i]), leader)
+        least = min_f64(total, least)
+    store(leaders, leader)
+    for j in range(2 * width):
+        for i in range(F64_LANES):
+            leader_values[i] = centres[leaders[i] * width + j // 2]
+        gap = sides[j] - load_f64(leader_values)
+        to_beat[j] = -(gap * gap * slack)
+    for i in range(count):
+        total = splat_f64(0)
+        for j in range(width):
+            gap = sides[2 * j] - splat_f64(centres[candidates[i] * width + j])
+            other = sides[2 * j + 1] - splat_f64(centres[candidates[i] * width + j])
+            total = total + min_f64(fma_f64(gap, gap, to_beat[2 * j]), fma_f64(other, other, to_beat[2 * j + 1]))
+        masks[i] = (masks[i] if v else 0) | at_most_f64(total, splat_f64(two_to(-899))) << v * F64_LANES
+
+
 cdef inline void filter_centres(
     const Descent* descent, int level, Py_ssize_t node, int32_t* candidates, Py_ssize_t count
 ) noexcept nogil:
     """Each level's list is followed by its masks, and then by the next level's list."""
-    cdef const Codebook* codebook = &descent.assignment.codebook
+    cdef const double* centres = centre_values(&descent.assignment.codebook, 0)
     cdef const Tree* tree = descent.assignment.points.tree
-    cdef const double* boxes = node_at(tree, level, node)
+    cdef const f64v* boxes = <const f64v*>node_at(tree, level, node)
     cdef int32_t* masks = candidates + count
     cdef int32_t* kept = masks + count
-    cdef Spot spot = Spot(NULL, tree.width, NULL)
-    cdef f64v[BRANCH_VECTORS] limits
-    cdef f64v[BRANCH_VECTORS] greatest
     cdef Py_ssize_t i, lane, first, stop, size
     cdef int v
     for v in range(BRANCH_VECTORS):
-        limits[v] = splat_f64(INFINITY)
-    for i in range(count):
-        spot.values = centre_values(codebook, candidates[i])
-        sums_to_boxes(<Squares*>NULL, False, spot, boxes, descent.least_sums + i * BRANCH_VECTORS)
-        sums_to_boxes(<Squares*>NULL, True, spot, boxes, greatest)
-        for v in range(BRANCH_VECTORS):
-            limits[v] = min_f64(greatest[v], limits[v])
-    for v in range(BRANCH_VECTORS):  # for the rounding of four sums, and for underflow
-        limits[v] = limits[v] * splat_f64(1 + 4 * exact_rounding(tree.width)) + splat_f64(two_to(-899))
-    for i in range(count):
-        masks[i] = 0
-        for v in range(BRANCH_VECTORS):
-            masks[i] |= at_most_f64(descent.least_sums[i * BRANCH_VECTORS + v], limits[v]) << v * F64_LANES
+        if tree.width == 2:  # constant widths unroll
+            mark_contenders(centres, 2, boxes, candidates, count, masks, v)
+        elif tree.width == 3:
+            mark_contenders(centres, 3, boxes, candidates, count, masks, v)
+        elif tree.width == 4:
+            mark_contenders(centres, 4, boxes, candidates, count, masks, v)
+        else:
+            mark_contenders(centres, tree.width, boxes, candidates, count, masks, v)
     for lane in range(BRANCHES):
         first = max((node * BRANCHES + lane) << BRANCH_BITS * level, descent.first_leaf)
         stop, size = min((node * BRANCHES + lane + 1) << BRANCH_BITS * level, descent.stop_leaf), 0
@@ -173,7 +206,6 @@ cdef inline void assign_blocks(
     cdef int32_t* candidates = <int32_t*>take(&worker.scratch, lists * count * sizeof(int32_t))
     cdef Descent descent = Descent(
         assignment, start // LEAF_BLOCK, divide_up(stop, LEAF_BLOCK),
-        <f64v*>take(&worker.scratch, count * BRANCHES * sizeof(double)),
         <double*>take(&worker.scratch, point_scratch_bytes(MOST_BLOCK_COLUMNS)),
     )
     if worker.scratch.exhausted:

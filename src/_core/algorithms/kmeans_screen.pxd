@@ -12,12 +12,15 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memcpy
 
 from algorithms.kmeans_ballot cimport Ballot, elect, nominate, open_ballot
-from kernels.cluster_types cimport SPAN_PLACES, Assignment, Points, centre_in, centre_values, point_record_bytes
+from kernels.cluster_types cimport (
+    CODE_RECORDS, SPAN_PLACES, Assignment, Points, centre_in, centre_values, point_record_bytes,
+)
 from kernels.margins cimport (
     Lineup, cutoff_for, fill_place, infinite_if_far, line_up, lower_of, score_span, sift_span, upper_of,
 )
 from kernels.metric cimport two_to
 from kernels.points cimport records_from
+from kernels.reading cimport prefetch_span
 from kernels.shortlist cimport lanes_before
 from kernels.sums cimport sum_of_squares
 from kernels.tile cimport PANEL_ROWS
@@ -63,10 +66,16 @@ cdef inline Py_ssize_t loosen_bounds(Ballot* ballot) noexcept nogil:
     cdef float* uppers = ballot.uppers
     cdef float* lowers
     cdef unsigned is_open, is_any_open
-    for i in range(size):
+    cdef bint is_few = assignment.codebook.centres.rows <= 2 * F32_LANES
+    for i in range(0 if is_few else size):
         uppers[i] += drifts[labels[i]]
     for i from 0 <= i < size by F32_LANES:
-        upper, is_any_open = load_f32(uppers + i) * up, 0
+        upper = load_f32(uppers + i)
+        if is_few:
+            upper = upper + shuffle_f32(
+                load_f32(drifts), load_f32(drifts + F32_LANES), load_i32(labels + i) & splat_i32(2 * F32_LANES - 1)
+            )
+        upper, is_any_open = upper * up, 0
         store(uppers + i, upper)
         for group in range(assignment.groups):
             lowers = ballot.lowers + group * ballot.lowers_stride + i
@@ -93,6 +102,7 @@ cdef inline never_inlined screen_groups(
     cdef f32v[PANEL_VECTORS] least
     cdef f32v[PANEL_VECTORS] rest
     cdef i32v[PANEL_VECTORS] passed
+    cdef bint is_stored = ballot.start + ballot.size <= points.stored_rows
     cdef Lineup lineup
     cdef int32_t slot
     cdef int v, span
@@ -103,6 +113,8 @@ cdef inline never_inlined screen_groups(
             slot = slots[first + min(lane, size - 1)]
             records[lane], (<float*>uppers)[lane] = ballot.records + slot * record_size, ballot.uppers[slot]
         line_up(points, records, &lineup)
+        for lane in range(first + PANEL_ROWS, min(first + 2 * PANEL_ROWS, count) if is_stored else 0):
+            prefetch_span(ballot.records + slots[lane] * record_size, record_size)
         for group in range(first_group, stop_group):
             if ballot.worker.should_stop(ballot.worker) if ballot.is_slow else False:
                 return
@@ -111,11 +123,16 @@ cdef inline never_inlined screen_groups(
             stop = min((group + 1) * assignment.group_size, assignment.codebook.centres.rows)
             for place from group * assignment.group_size <= place < stop by SPAN_PLACES:
                 span = <int>min(stop - place, <Py_ssize_t>SPAN_PLACES)
-                score_span(points, &assignment.codebook, &lineup, place, span, lows, cutoffs)
+                score_span(points, &assignment.codebook, &lineup, place, span, lows, least)
                 for v in range(PANEL_VECTORS):
-                    uppers[v] = min_f32(upper_of(&lineup.margins[v], cutoffs[v]), infinite_if_far(uppers[v]))
+                    uppers[v] = min_f32(upper_of(&lineup.margins[v], least[v]), infinite_if_far(uppers[v]))
                     cutoffs[v] = cutoff_for(&lineup.margins[v], uppers[v])
-                sift_span(lows, span, cutoffs, passed, least, rest)
+                if points.form == CODE_RECORDS:
+                    sift_span(lows, span, cutoffs, passed, least, rest)
+                elif assignment.uppers != NULL:  # without doubts, the least high score is the least low one
+                    sift_span(lows, span, cutoffs, passed, NULL, rest)
+                else:
+                    sift_span(lows, span, cutoffs, passed, NULL, NULL)
                 for v in range(PANEL_VECTORS):
                     nominate(
                         &ballot.nominations, load_i32(slots + first + v * F32_LANES), group, place, passed[v],
@@ -123,7 +140,7 @@ cdef inline never_inlined screen_groups(
                     )
             for v in range(PANEL_VECTORS):
                 least[v] = lower_of(&lineup.margins[v], rest[v])
-            for lane in range(size):
+            for lane in range(size if assignment.uppers != NULL else 0):
                 ballot.lowers[group * ballot.lowers_stride + slots[first + lane]] = (<float*>least)[lane]
         for lane in range(size):
             ballot.uppers[slots[first + lane]] = (<float*>uppers)[lane]

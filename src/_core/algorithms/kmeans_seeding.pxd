@@ -1,7 +1,8 @@
 """One pass of greedy k-means++: what each candidate would gain, or the adoption of one.
 
 A candidate gains only from points that are nearer to it than to any seed. Boxes and the screen rule out
-most others, and the exact distance decides the rest.
+most others, and the exact distance decides the rest. The screen also bounds each gain, so that most
+candidates lose unmeasured.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -9,7 +10,7 @@ from libc.string cimport memset
 
 from algorithms.kmeans_blocks cimport MOST_BLOCK_COLUMNS
 from kernels.cluster_types cimport (
-    EXACT_BLOCKS, MASS_RUN, SPAN_PLACES, Points, Seeding, centre_values, point_record_bytes, weight_of,
+    BOUND_UNIT, EXACT_BLOCKS, MASS_RUN, SPAN_PLACES, Points, Seeding, centre_values, point_record_bytes, weight_of,
 )
 from kernels.exact cimport MOST_MEASURED, Point, make_point, measure, point_scratch_bytes
 from kernels.mapping cimport exact_rounding
@@ -17,6 +18,7 @@ from kernels.margins cimport Lineup, cutoff_for, line_up, lineup_bytes, score_sp
 from kernels.matrix cimport UINT8
 from kernels.metric cimport COSINE, two_to
 from kernels.points cimport read_block, records_from, square_in_units
+from kernels.reading cimport CACHE_LINE, prefetch_span
 from kernels.regions cimport Spot, sums_to_boxes, sums_to_points
 from kernels.shortlist cimport lanes_before
 from kernels.terms cimport Squares
@@ -24,13 +26,9 @@ from kernels.tile cimport PANEL_ROWS
 from kernels.tree_layout cimport BLOCK_VECTORS, BRANCH_BITS, BRANCH_VECTORS, node_at
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
 from kernels.vectors cimport append_slots, first_lane, lane_max, lane_sum, unequal_lanes
-from kernels.worker cimport PADDING, Arena, Worker, divide_up, take
+from kernels.worker cimport Arena, Worker, divide_up, take
 from platform.atomic cimport shared_add
 from platform.simd cimport *
-
-
-cdef enum:
-    MEASURED_TOGETHER = 256  # rows, which each candidate then finds in the cache
 
 
 cdef inline f64v whole_gains(f64v savings, f64v weights, double per_mass) noexcept nogil:
@@ -71,11 +69,11 @@ cdef inline double try_on_block(
         candidate, total = lowest_bit(candidates), splat_f64(0)
         spot.values, candidates = centre_values(&seeding.candidates, candidate), candidates & (candidates - 1)
         sums_to_points(<Squares*>NULL, BLOCK_VECTORS, spot, <const double*>block, sums)
-        if seeding.adopted < 0:
+        if not seeding.adopts:
             for v in range(BLOCK_VECTORS):
                 total = total + whole_gains(nearest[v] - sums[v], weights[v], seeding.per_mass)
             gains[candidate] = gains[candidate] + total
-    if seeding.adopted < 0:
+    if not seeding.adopts:
         return 0
     for v in range(BLOCK_VECTORS):
         nearer |= less_lanes(bits_of_f64(sums[v]), bits_of_f64(nearest[v])) << v * F64_LANES
@@ -120,13 +118,13 @@ cdef inline void try_on_node(
         if not kept[lane] or max(first, first_leaf) >= min(stop, stop_leaf):
             continue
         if level == 0:
-            if seeding.adopted < 0:
+            if not seeding.adopts:
                 try_on_block(seeding, entry * LEAF_BLOCK, kept[lane], gains)
             else:
                 reaches[lane] = try_on_block(seeding, entry * LEAF_BLOCK, kept[lane], gains)
             continue
         try_on_node(seeding, level - 1, entry, first_leaf, stop_leaf, kept[lane], gains)
-        if seeding.adopted >= 0 and first_leaf <= first and stop <= stop_leaf:
+        if seeding.adopts and first_leaf <= first and stop <= stop_leaf:
             reaches[lane] = 0
             for v in range(min(tree.entries[level - 1] - entry * BRANCHES, <Py_ssize_t>BRANCHES)):
                 reaches[lane] = max(reaches[lane], seeding.reaches[(tree.first_node[level - 1] + entry) * BRANCHES + v])
@@ -135,7 +133,7 @@ cdef inline void try_on_node(
 cdef inline void try_on_blocks(const Seeding* seeding, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef const Tree* tree = seeding.points.tree
     cdef Py_ssize_t i, count = seeding.candidates.centres.rows
-    cdef unsigned candidates = (1u << count) - 1 if seeding.adopted < 0 else 1u << seeding.adopted
+    cdef unsigned candidates = 1u << seeding.chosen if seeding.adopts else (1u << count) - 1
     cdef f64v[SPAN_PLACES] gains
     for i in range(count):
         gains[i] = splat_f64(0)
@@ -144,92 +142,102 @@ cdef inline void try_on_blocks(const Seeding* seeding, Py_ssize_t start, Py_ssiz
     else:
         for i from start <= i < stop by LEAF_BLOCK:
             try_on_block(seeding, i, candidates, gains)
-    for i in range(count if seeding.adopted < 0 else 0):
+    for i in range(0 if seeding.adopts else count):
         shared_add(seeding.gains + i, <int64_t>lane_sum(gains[i]))
 
 
+cdef inline always_inlined bound_gains(
+    const Seeding* seeding, Py_ssize_t first, const Lineup* lineup, const f32v* lows, f32v* bounds
+) noexcept nogil:
+    """Mark a panel's points with the candidates that may be nearer than any seed, and add what they may gain.
+
+    Scores rise at least as fast as squared distances, so a saving is at most the cutoff less the low score.
+    Under cosine, the slack is that of ``reach_within``.
+    """
+    cdef const Points* points = seeding.points
+    cdef Py_ssize_t i, count = seeding.candidates.centres.rows
+    cdef double slack = (points.metric.kind == COSINE) * 32 * exact_rounding(points.rows.columns) * points.unit
+    cdef f64v factor = splat_f64(points.frame.scale / points.unit * (1 + two_to(-20)))
+    cdef f32v[PANEL_VECTORS] cutoffs
+    cdef f32v[PANEL_VECTORS] weights
+    cdef int v
+    for i from 0 <= i < PANEL_ROWS by F64_LANES:
+        store_narrowed(
+            <float*>cutoffs + i,
+            sqrt_f64(load_f64(seeding.nearest + first + i) + splat_f64(slack * points.unit)) * factor,
+        )
+    for v in range(PANEL_VECTORS):
+        cutoffs[v], weights[v] = cutoff_for(&lineup.margins[v], cutoffs[v]), splat_f32(1)
+    for i in range(min(points.rows.rows - first, <Py_ssize_t>PANEL_ROWS) if points.weights != NULL else 0):
+        (<float*>weights)[i] = <float>max(points.weights[first + i], two_to(-20))
+    sift_span(lows, <int>count, cutoffs, <i32v*>(seeding.marks + first), NULL, NULL)
+    for i in range(count):
+        for v in range(PANEL_VECTORS):
+            bounds[i] = fma_f32(max_f32(cutoffs[v] - lows[i * PANEL_VECTORS + v], splat_f32(0)), weights[v], bounds[i])
+
+
 cdef inline void mark_records(const Seeding* seeding, Py_ssize_t start, Py_ssize_t stop, Arena* arena) noexcept nogil:
-    """With the candidates that the screen cannot rule out. Under cosine, the slack is that of ``reach_within``."""
     cdef const Points* points = seeding.points
     cdef const char* all = records_from(points, start, stop, NULL, stop - start, arena)
-    cdef Py_ssize_t first, lane, count = seeding.candidates.centres.rows
-    cdef f64v factor = splat_f64(points.frame.scale / points.unit * (1 + two_to(-20)))
-    cdef double slack = (points.metric.kind == COSINE) * 32 * exact_rounding(points.rows.columns) * points.unit
+    cdef Py_ssize_t i, first, size = point_record_bytes(points), count = seeding.candidates.centres.rows
+    cdef double bound, in_units = points.unit / points.frame.scale
     cdef const void* records[PANEL_ROWS]
     cdef f32v[SPAN_PLACES * PANEL_VECTORS] lows
-    cdef f32v[PANEL_VECTORS] cutoffs
+    cdef f32v[SPAN_PLACES] bounds
     cdef f32v[PANEL_VECTORS] unused
     cdef Lineup lineup
-    cdef int v
     lineup.panel = <f32v*>take(arena, lineup_bytes(points))
+    memset(bounds, 0, sizeof(bounds))
     for first from start <= first < (start if arena.exhausted else stop) by PANEL_ROWS:
-        for lane in range(PANEL_ROWS):
-            records[lane] = all + (min(first + lane, stop - 1) - start) * point_record_bytes(points)
+        for i in range(PANEL_ROWS):
+            records[i] = all + (min(first + i, stop - 1) - start) * size
         line_up(points, records, &lineup)
+        for i in range(first + PANEL_ROWS, min(first + 2 * PANEL_ROWS, stop) if size > CACHE_LINE else 0):
+            prefetch_span(all + (i - start) * size, size)
         score_span(points, &seeding.candidates, &lineup, 0, <int>count, lows, unused)
-        for lane from 0 <= lane < PANEL_ROWS by F64_LANES:
-            store_narrowed(
-                <float*>cutoffs + lane,
-                sqrt_f64(load_f64(seeding.nearest + first + lane) + splat_f64(slack * points.unit)) * factor,
-            )
-        for v in range(PANEL_VECTORS):
-            cutoffs[v] = cutoff_for(&lineup.margins[v], cutoffs[v])
-        sift_span(lows, <int>count, cutoffs, <i32v*>(seeding.marks + first), lineup.norms, unused)
+        bound_gains(seeding, first, &lineup, lows, bounds)
+    for i in range(count):  # with room for the rounding of this sum, and of each exact term to a whole number
+        bound = lane_sum(bounds[i]) * (1.001 + (stop - start) * two_to(-23)) * in_units * in_units * seeding.per_mass
+        shared_add(seeding.gain_bounds + i, <int64_t>((min(bound, two_to(52)) + (stop - start)) / BOUND_UNIT) + 1)
 
 
-cdef inline int64_t measure_marked(
-    const Seeding* seeding, int candidate, const Point* point, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    """Return the candidate's gain, and unmark the rows that it is no nearer to; or adopt it."""
+cdef inline void measure_marked(const Seeding* seeding, Py_ssize_t start, Py_ssize_t stop, Arena* arena) noexcept nogil:
+    """Find the chosen candidate's gain, and unmark the rows that it is no nearer to; or adopt it."""
     cdef const Points* points = seeding.points
-    cdef int32_t[MEASURED_TOGETHER + PADDING] rows
+    cdef Py_ssize_t i, first, row, size, count = 0, columns = points.rows.columns
+    cdef int32_t* rows = <int32_t*>take(arena, (stop - start) * sizeof(int32_t))
+    cdef double* scratch = <double*>take(arena, point_scratch_bytes(columns))
+    cdef uint8_t* as_bytes = <uint8_t*>take(arena, columns) if points.rows.dtype == UINT8 else NULL
     cdef int64_t[MOST_MEASURED] keys
-    cdef Py_ssize_t i, first, row, size, count = 0
     cdef double square, gain = 0
     cdef unsigned marked
+    if arena.exhausted:
+        return
+    cdef Point point = make_point(&points.metric, centre_values(&seeding.candidates, seeding.chosen), as_bytes, scratch)
     for first from start <= first < stop by F32_LANES:
-        marked = unequal_lanes(load_i32(seeding.marks + first) & (1 << candidate), splat_i32(0))
+        marked = unequal_lanes(load_i32(seeding.marks + first) & splat_i32(1 << seeding.chosen), splat_i32(0))
         count = append_slots(rows, count, first, marked & lanes_before(stop - first))
     for first from 0 <= first < count by MOST_MEASURED:
         size = min(count - first, <Py_ssize_t>MOST_MEASURED)
-        measure(&points.metric, point, &points.rows, rows + first, size, keys)
+        measure(&points.metric, &point, &points.rows, rows + first, size, keys)
         for i in range(size):
             row, square = rows[first + i], square_in_units(points, keys[i]) * (1 + (points.metric.kind == COSINE))
-            if seeding.adopted >= 0:
+            if seeding.adopts:
                 bring_nearer(seeding, row, row, min(square, seeding.nearest[row]))
             else:
-                seeding.marks[row] ^= (square >= seeding.nearest[row]) << candidate
+                seeding.marks[row] ^= (square >= seeding.nearest[row]) << seeding.chosen
                 gain += first_lane(
                     whole_gains(
                         splat_f64(seeding.nearest[row] - square), splat_f64(weight_of(points, row)), seeding.per_mass
                     )
                 )
-    return <int64_t>gain
+    shared_add(seeding.gains + seeding.chosen, <int64_t>gain)
 
 
 cdef inline void try_seeds(const Seeding* seeding, Py_ssize_t start, Py_ssize_t stop, Worker* worker) noexcept nogil:
-    cdef const Points* points = seeding.points
-    if points.form == EXACT_BLOCKS:
+    if seeding.points.form == EXACT_BLOCKS:
         try_on_blocks(seeding, start, stop)
-        return
-    cdef Py_ssize_t first, columns = points.rows.columns, count = seeding.candidates.centres.rows
-    cdef double* scratch = <double*>take(&worker.scratch, point_scratch_bytes(columns))
-    cdef uint8_t* as_bytes = <uint8_t*>take(&worker.scratch, count * columns)
-    cdef Point[SPAN_PLACES] candidates
-    cdef int i, lowest = max(seeding.adopted, 0), highest = <int>count - 1 if seeding.adopted < 0 else seeding.adopted
-    if seeding.adopted < 0:
+    elif seeding.chosen < 0:
         mark_records(seeding, start, stop, &worker.scratch)
-    if worker.scratch.exhausted:
-        return
-    for i in range(lowest, highest + 1):
-        candidates[i] = make_point(
-            &points.metric, centre_values(&seeding.candidates, i),
-            as_bytes + i * columns if points.rows.dtype == UINT8 else NULL, scratch,
-        )
-    for first from start <= first < stop by MEASURED_TOGETHER:
-        for i in range(lowest, highest + 1):
-            shared_add(
-                seeding.gains + i, measure_marked(
-                    seeding, i, candidates + i, first, min(first + MEASURED_TOGETHER, stop)
-                )
-            )
+    else:
+        measure_marked(seeding, start, stop, &worker.scratch)

@@ -71,7 +71,7 @@ cdef inline object open_assigning(
     if points.form != EXACT_BLOCKS and groups:
         assignment.uppers = <float*>allocate(owner, (assignment.groups + 1) * slots * sizeof(float), np.empty)
         assignment.lowers, assignment.lowers_stride = assignment.uppers + slots, slots
-        assignment.drifts = <float*>allocate(owner, (clusters + assignment.groups) * sizeof(float), np.zeros)
+        assignment.drifts = <float*>allocate(owner, (clusters + assignment.groups + PADDING) * sizeof(float), np.zeros)
         assignment.group_drifts = assignment.drifts + clusters
         assignment.group_numbers = <int32_t*>allocate(owner, clusters * sizeof(int32_t), np.empty)
         for place in range(clusters):

@@ -20,6 +20,8 @@ cdef struct Points:
     Matrix rows
     Metric metric  # squared Euclidean, or cosine to put the rows on the unit sphere
     Frame frame
+    const float* narrow_centre  # the frame's, if images can be made in float32...
+    Py_ssize_t narrow_rows  # ...for so many rows
     double unit  # a power of two that multiplies values, so that sums of their squares stay in range
     const double* weights  # or NULL
     Form form
@@ -84,13 +86,16 @@ cdef struct Seeding:
     uint8_t* is_outdated  # for each run of rows, whose masses are summed together
     double per_mass  # gains are counted in whole units, so that they add up alike in any order
     int64_t* gains  # of each candidate
-    int adopted  # the candidate that is to become a seed, or -1 while they are on trial
+    int64_t* gain_bounds  # for records: at least those, over BOUND_UNIT
+    int chosen  # the one candidate to measure, or -1 to try them all
+    bint adopts  # it as a seed
     double* reaches  # for each entry of a tree, the greatest of its `nearest`
     int32_t* marks  # for each record, a bit for each candidate that is nearer than any seed
 
 cdef enum:
     SPAN_PLACES = 30  # whole tiles, with a bit each in 32
     MASS_RUN = 128
+    BOUND_UNIT = 1 << 24
     RECORD_ROWS = 64  # the widest panel: chunks start at multiples of this
     LEDGER_EXTRAS = 4  # after a cluster's sums: its weight and its mass, and how much of each has left it
 

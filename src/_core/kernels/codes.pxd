@@ -57,29 +57,43 @@ cdef inline Code fit_step(double step, double cc, double cr, double rr, Py_ssize
     return Code(step * (1 + stretch), step * (1 + stretch) * c, step * (error + blur), step * step * skew)
 
 
-cdef inline Code encode(const float* values, Py_ssize_t width, bint is_query, void* out) noexcept nogil:
-    """Write a byte for each of the values, padding included."""
-    cdef int limit = QUERY_CODE_LIMIT if is_query else ROW_CODE_LIMIT, offset = 0 if is_query else ROW_CODE_OFFSET
-    cdef f32v c, r, cc = splat_f32(0), cr = splat_f32(0), rr = splat_f32(0), greatest = splat_f32(0)
-    cdef f32v scaled
-    cdef i32v codes
+cdef inline float choose_step(const float* values, Py_ssize_t width, bint is_query) noexcept nogil:
+    """Here and below, the width is padded."""
+    cdef f32v greatest = splat_f32(0)
     cdef Py_ssize_t j
-    cdef float step, per_step
-    width = padded(width)
     for j from 0 <= j < width by F32_LANES:
         greatest = max_f32(absolute(load_f32(values + j)), greatest)
-    step = <float>max(lane_max(greatest) / limit, two_to(-60))
+    cdef float step = <float>max(
+        lane_max(greatest) * (1.0 / (QUERY_CODE_LIMIT if is_query else ROW_CODE_LIMIT)), two_to(-60)
+    )
     if SUMS_IN_HALVES:
-        step = max(step, <float>(greatest_half_norm(values, width) / (QUERY_HALF_NORM if is_query else ROW_HALF_NORM)))
-    per_step = 1 / step
+        return max(step, <float>(greatest_half_norm(values, width) / (QUERY_HALF_NORM if is_query else ROW_HALF_NORM)))
+    return step
+
+
+cdef inline always_inlined write_codes(
+    const float* values, Py_ssize_t width, float step, bint is_query, void* out, f32v* products
+) noexcept nogil:
+    """The values are ``step * (c + r)`` for codes c. Lane by lane, the products are c.c, c.r and r.r."""
+    cdef f32v c, r, scaled, cc = splat_f32(0), cr = splat_f32(0), rr = splat_f32(0), per_step = splat_f32(1 / step)
+    cdef i32v codes
+    cdef Py_ssize_t j
     for j from 0 <= j < width by F32_LANES:
-        scaled = load_f32(values + j) * splat_f32(per_step)
+        scaled = load_f32(values + j) * per_step
         codes = round_f32(scaled)
         c = f32_of_i32(codes)
         r = scaled - c
         cc, cr, rr = fma_f32(c, c, cc), fma_f32(c, r, cr), fma_f32(r, r, rr)
-        store_bytes(<char*>out + j, codes + offset)
-    return fit_step(step, lane_sum(cc), lane_sum(cr), lane_sum(rr), width)
+        store_bytes(<char*>out + j, codes + splat_i32(0 if is_query else ROW_CODE_OFFSET))
+    products[0], products[1], products[2] = cc, cr, rr
+
+
+cdef inline Code encode(const float* values, Py_ssize_t width, bint is_query, void* out) noexcept nogil:
+    """Write a byte for each of the values, padding included."""
+    cdef float step = choose_step(values, padded(width), is_query)
+    cdef f32v[3] products
+    write_codes(values, padded(width), step, is_query, out, products)
+    return fit_step(step, lane_sum(products[0]), lane_sum(products[1]), lane_sum(products[2]), padded(width))
 
 
 cdef inline void allow_for_drift(Code* code, double drift, double norm) noexcept nogil:

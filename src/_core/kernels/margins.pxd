@@ -6,8 +6,9 @@ e_x, e_c for those codes' errors. Since x.c = X.C + (x - X).c + X.(c - C), Cauch
     | |x - c|^2 - |x|^2 - (|c|^2 - 2 X.C) |  <=  2 e_x (|c| + e_c) + 2 |x| e_c.
 
 The bracket is the *score*, and the right side its *doubt*. Rounding changes a score, and its sum with
-|x|^2, by under 2^-19 (|x|^2 + |c|^2): the second part is added to the doubt, and the first to the point's
-offsets. Without codes, the score is the float32 tile's |x - c|^2, and the offsets allow only for underflow.
+|x|^2, by under 2^-19 |c|^2, which is added to the doubt, plus ``rough_rounding`` times |x|^2, which sets the
+point's two offsets apart. Without codes, the score is the float32 tile's |x - c|^2,
+and the offsets allow only for underflow.,
 
 The root of a score plus an offset is then the images' distance, to a factor of ``stretch``. An image
 lies within 2^-24 of its own norm from its x', and |c| <= |x| + |x - c|, so a further ``blur`` of 2^-22 |x|
@@ -25,8 +26,11 @@ from kernels.cluster_types cimport (
     CODE_RECORDS, CentreTerms, Codebook, Points, centre_code_bytes, centre_in, centre_values, point_record_bytes,
 )
 from kernels.codes cimport Code, append_run_starts, code_words, encode
+from kernels.frame cimport is_clamped, write_image
 from kernels.metric cimport two_to
-from kernels.points cimport write_point_image
+from kernels.points cimport rough_rounding
+from kernels.reading cimport read_fast
+from kernels.sums cimport sum_of_squares
 from kernels.sweep cimport CODE_HEADER_WORDS
 from kernels.terms cimport Squares
 from kernels.tile cimport (
@@ -55,8 +59,9 @@ cdef inline f32v infinite_if_far(f32v distances) noexcept nogil:
 
 
 cdef inline Margins margins_for(f32v squared_norms, bint coded, double rounding) noexcept nogil:
+    """``rounding`` is that of the float32 sums: the norms' with codes, and else the scores'."""
     cdef f32v offset = squared_norms if coded else splat_f32(0)
-    cdef f32v fuzz = fma_f32(offset, splat_f32(<float>two_to(-19)), splat_f32(<float>two_to(-100)))
+    cdef f32v fuzz = fma_f32(offset, splat_f32(<float>(rounding + two_to(-19))), splat_f32(<float>two_to(-100)))
     cdef f32v blur = infinite_if_far(sqrt_f32(squared_norms)) * splat_f32(<float>two_to(-22))
     return Margins(offset - fuzz, offset + fuzz, blur, splat_f32(<float>(1 + rounding)))
 
@@ -73,9 +78,9 @@ cdef inline f32v lower_of(const Margins* margins, f32v scores) noexcept nogil:
 
 
 cdef inline f32v cutoff_for(const Margins* margins, f32v distances) noexcept nogil:
-    """A centre with a higher low score is further than that. Empty places always have one."""
+    """A centre with a higher low score is further than that."""
     cdef f32v reach = (distances + margins.blur) * margins.stretch
-    return min_f32(reach * reach - margins.low_offset, splat_f32(<float>two_to(110)))
+    return reach * reach - margins.low_offset
 
 
 cdef inline void fill_place(
@@ -92,7 +97,10 @@ cdef inline void fill_place(
         return
     if place < codebook.centres.rows:
         memcpy(values, centre_values(codebook, centre_in(codebook, place)), columns * sizeof(double))
-        squared_norm = write_point_image(points, values, image)
+        squared_norm = write_image(&points.frame, values, columns, image)
+        if is_clamped(squared_norm):
+            read_fast(image, sizeof(float), columns, values)
+            squared_norm = sum_of_squares(values, columns)
     else:
         image[0] = <float>two_to(60)
     if points.form == CODE_RECORDS:
@@ -101,8 +109,8 @@ cdef inline void fill_place(
             code = encode(image, columns, True, codes)
             append_run_starts(<int32_t*>codes, columns)
         codebook.terms[place] = CentreTerms(
-            <float>squared_norm, <float>(-2 * code.step), <float>(2.001 * (norm + code.error)),
-            <float>(2.001 * code.error), <float>(squared_norm * two_to(-19)),
+            <float>squared_norm, <float>(-2 * code.step), <float>(2.01 * (norm + code.error)),
+            <float>(2.01 * code.error), <float>(squared_norm * two_to(-19)),
         )
 
 
@@ -113,7 +121,8 @@ cdef inline size_t lineup_bytes(const Points* points) noexcept nogil:
 cdef inline void line_up(const Points* points, const void** records, Lineup* lineup) noexcept nogil:
     cdef Py_ssize_t j, columns = points.rows.columns
     cdef bint coded = points.form == CODE_RECORDS
-    cdef f32v squared_norms
+    cdef f32v squared_norms, code_blur = splat_f32(<float>(sqrt(columns) * two_to(-15)))
+    cdef f32v* residuals
     cdef int v
     write_panel(records, CODE_HEADER_WORDS + code_words(columns) if coded else columns, lineup.panel)
     for v in range(PANEL_VECTORS):
@@ -123,7 +132,12 @@ cdef inline void line_up(const Points* points, const void** records, Lineup* lin
                 lineup.panel[j * PANEL_VECTORS + v], lineup.panel[j * PANEL_VECTORS + v], squared_norms
             )
         lineup.norms[v] = sqrt_f32(squared_norms)
-        lineup.margins[v] = margins_for(squared_norms, coded, float_rounding(columns))
+        lineup.margins[v] = margins_for(
+            squared_norms, coded, rough_rounding(columns) if coded else float_rounding(columns)
+        )
+    for v in range(PANEL_VECTORS if coded else 0):  # residuals become errors, with the blur of fit_step
+        residuals = lineup.panel + 2 * PANEL_VECTORS + v
+        residuals[0] = (sqrt_f32(residuals[0]) + code_blur) * lineup.panel[PANEL_VECTORS + v]
 
 
 cdef inline never_inlined score_by_floats(
@@ -196,20 +210,28 @@ cdef inline void score_span(
 cdef inline always_inlined sift_span(
     const f32v* lows, int count, const f32v* cutoffs, i32v* passed, f32v* least, f32v* least_failed
 ) noexcept nogil:
-    """For each lane: a bit for each place within its cutoff, and the least low score of all and of the others."""
+    """For each lane, a bit for each place within its cutoff. Either array of least scores may be NULL."""
+    cdef i32v[PANEL_VECTORS] bits
+    cdef f32v[PANEL_VECTORS] all
+    cdef f32v[PANEL_VECTORS] failed
     cdef i32v bit = splat_i32(1)
     cdef f32v low
     cdef int i, v
     for v in range(PANEL_VECTORS):
-        passed[v], least[v] = splat_i32(0), splat_f32(FLT_MAX)
+        bits[v], all[v], failed[v] = splat_i32(0), splat_f32(FLT_MAX), splat_f32(FLT_MAX)
     for i in range(count):
         for v in range(PANEL_VECTORS):
             low = lows[i * PANEL_VECTORS + v]
-            passed[v] = pick_by_at_most(low, cutoffs[v], passed[v] | bit, passed[v])
-            least_failed[v] = f32_of_bits(
-                pick_by_at_most(
-                    low, cutoffs[v], bits_of_f32(least_failed[v]), bits_of_f32(min_f32(low, least_failed[v]))
-                )
+            bits[v] = pick_by_at_most(low, cutoffs[v], bits[v] | bit, bits[v])
+            failed[v] = min_f32(
+                f32_of_bits(pick_by_at_most(low, cutoffs[v], bits_of_f32(splat_f32(FLT_MAX)), bits_of_f32(low))),
+                failed[v],
             )
-            least[v] = min_f32(low, least[v])
+            all[v] = min_f32(low, all[v])
         bit = bit + bit
+    for v in range(PANEL_VECTORS):
+        passed[v] = bits[v]
+        if least != NULL:
+            least[v] = all[v]
+        if least_failed != NULL:
+            least_failed[v] = min_f32(failed[v], least_failed[v])

@@ -3,27 +3,31 @@
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from kernels.cluster_types cimport FLOAT_RECORDS, Points, point_record_bytes
-from kernels.codes cimport Code, encode
-from kernels.frame cimport is_clamped, mapping_bytes, read_mapped, write_image
+from kernels.cluster_types cimport CODE_RECORDS, Points, point_record_bytes
+from kernels.codes cimport choose_step, write_codes
+from kernels.frame cimport CLAMP_EXPONENT, mapping_bytes, read_mapped, write_image
 from kernels.mapping cimport mapped
-from kernels.matrix cimport Matrix, transposed
+from kernels.matrix cimport Matrix, address, transposed
 from kernels.metric cimport EUCLIDEAN, UNMAPPED, Metric, key_of, make_metric, root_of, two_to, value_of
 from kernels.reading cimport prefetch_row, read_row, read_rows, read_span
 from kernels.tree_layout cimport block_at
 from kernels.types cimport LEAF_BLOCK
-from kernels.worker cimport Arena, Worker, padded, take, take_zeroed
+from kernels.vectors cimport lane_sum, store
+from kernels.worker cimport Arena, Worker, divide_up, padded, take, take_zeroed
+from platform.simd cimport *
 
 
 cdef enum:
     LEAST_VECTOR_ROW = 8  # columns; shorter rows are read value by value
     POINTS_AHEAD = 3  # prefetched
+    ENCODED_VALUES = 2048  # at once, in the L1 cache
+    MOST_ENCODED = 32  # rows
 
 # The header of a code's record. A float32 record is the image alone.
 cdef struct PointHeader:
     float squared_norm
     float step
-    float error
+    float squared_residual  # in steps
 
 
 cdef inline void read_points(const Points* points, const int64_t* rows, Py_ssize_t count, double* out) noexcept nogil:
@@ -55,38 +59,74 @@ cdef inline void read_block(const Points* points, Py_ssize_t slot, double* block
         read_span(&source, j, slot, count, block + j * LEAF_BLOCK)
 
 
-cdef inline double write_point_image(
-    const Points* points, const double* values, float* image
+cdef inline always_inlined image_floats(const Points* points, const float* row, float* image) noexcept nogil:
+    """What ``write_image`` gives, in a quarter of the operations. It reads on to the padded width."""
+    cdef f32v value, scale = splat_f32(<float>points.frame.scale), clamp = splat_f32(<float>two_to(CLAMP_EXPONENT))
+    cdef const float* centre = points.narrow_centre
+    cdef Py_ssize_t j, columns = points.rows.columns
+    for j from 0 <= j < padded(columns) by F32_LANES:
+        value = max_f32(min_f32((load_f32(row + j) - load_f32(centre + j)) * scale, clamp), -clamp)
+        store(image + j, <i32v>(bits_of_f32(value) & (lane_numbers_i32() + <int32_t>(j - columns)) >> 31))
+
+
+cdef inline always_inlined write_point_image(
+    const Points* points, Py_ssize_t row, double* values, float* image
 ) noexcept nogil:
-    """From padded values. Returns the image's squared norm, to within 2^-22 of itself."""
-    cdef double squared_norm = write_image(&points.frame, values, points.rows.columns, image)
+    """``values`` is ``mapping_bytes`` of scratch."""
+    if row < points.narrow_rows:
+        image_floats(points, <const float*>address(&points.rows, row, 0), image)
+    else:
+        read_mapped(&points.metric, &points.rows, row, values)
+        write_image(&points.frame, values, points.rows.columns, image)
+
+
+cdef inline float rough_squared_norm(const float* image, Py_ssize_t width) noexcept nogil:
+    """To within ``rough_rounding`` of itself, over the padded width."""
+    cdef f32v total = splat_f32(0)
     cdef Py_ssize_t j
-    if is_clamped(squared_norm):
-        squared_norm = 0
-        for j in range(points.rows.columns):
-            squared_norm += <double>image[j] * image[j]
-    return squared_norm
+    for j from 0 <= j < width by F32_LANES:
+        total = fma_f32(load_f32(image + j), load_f32(image + j), total)
+    return <float>lane_sum(total)
+
+
+cdef inline double rough_rounding(Py_ssize_t columns) noexcept nogil:
+    """Twice the relative error of a float32 sum along a row."""
+    return (padded(columns) // F32_LANES + 16) * two_to(-23)
+
+
+cdef inline void encode_points(const float* images, Py_ssize_t width, char** records, Py_ssize_t count) noexcept nogil:
+    """In two loops, whose short iterations the processor can overlap."""
+    cdef PointHeader* header
+    cdef f32v[3] products
+    cdef Py_ssize_t i
+    for i in range(count):
+        header = <PointHeader*>records[i]
+        header.squared_norm = rough_squared_norm(images + i * width, width)
+        header.step = choose_step(images + i * width, width, False)
+    for i in range(count):
+        header = <PointHeader*>records[i]
+        write_codes(images + i * width, width, header.step, False, header + 1, products)
+        header.squared_residual = <float>lane_sum(products[2])
 
 
 cdef inline void write_point_records(
-    const Points* points, Py_ssize_t first_row, const int32_t* slots, Py_ssize_t count, char* records, Arena* arena
+    const Points* shared, Py_ssize_t first_row, const int32_t* slots, Py_ssize_t count, char* records, Arena* arena
 ) noexcept nogil:
     """For some slots, or else the first so many. Slots are counted from ``first_row``, and from ``records``."""
-    cdef Py_ssize_t i, slot, columns = points.rows.columns, size = point_record_bytes(points)
+    cdef Points points = shared[0]
+    cdef Py_ssize_t i, first, slot, width = padded(points.rows.columns), size = point_record_bytes(&points)
+    cdef Py_ssize_t batch = min(divide_up(ENCODED_VALUES, width), <Py_ssize_t>MOST_ENCODED)
     cdef double* values = <double*>take_zeroed(arena, mapping_bytes(&points.metric))
-    cdef float* image = <float*>take(arena, padded(columns) * sizeof(float))
-    cdef PointHeader* header
-    cdef double squared_norm
-    cdef Code code
-    for i in range(0 if arena.exhausted else count):
-        slot = i if slots == NULL else slots[i]
-        read_mapped(&points.metric, &points.rows, first_row + slot, values)
-        if points.form == FLOAT_RECORDS:
-            write_image(&points.frame, values, columns, <float*>(records + slot * size))
-        else:
-            header, squared_norm = <PointHeader*>(records + slot * size), write_point_image(points, values, image)
-            code = encode(image, columns, False, header + 1)
-            header[0] = PointHeader(<float>squared_norm, <float>code.step, <float>code.error)
+    cdef float* images = <float*>take(arena, batch * width * sizeof(float))
+    cdef char* chosen[MOST_ENCODED]
+    cdef bint coded = points.form == CODE_RECORDS
+    for first from 0 <= first < (0 if arena.exhausted else count) by batch:
+        for i in range(min(count - first, batch)):
+            slot = first + i if slots == NULL else slots[first + i]
+            chosen[i] = records + slot * size
+            write_point_image(&points, first_row + slot, values, images + i * width if coded else <float*>chosen[i])
+        if coded:
+            encode_points(images, width, chosen, min(count - first, batch))
 
 
 cdef inline const char* records_from(

@@ -32,7 +32,7 @@ ctypedef fused other_element:
 
 cdef enum:
     CACHE_LINE = 64
-    PREFETCHED_BYTES = 1024  # by then the hardware has seen the stream
+    PREFETCHED_BYTES = 4096  # by then the hardware has seen the stream
 
 
 cdef inline double value_at(const fast_element* values) noexcept nogil:

@@ -23,6 +23,7 @@ Frame: TypeAlias = tuple[Floats, float]
 _MOST_ROWS = 2**31 - 256  # the core numbers rows, and the empty lanes after them, in 32 bits
 _GREATEST_IN_UNITS = 300  # as a power of two: squares then have room above and below
 _BLOCK_MAGNITUDES = (1e-60, 1e60)  # seeding by blocks takes squares as they come
+_OFFSET_SPREADS = 1024  # a column further than this from zero is summed from an origin of its own
 _TRIAL_ROWS = 256
 _LEAST_TRIED_ROWS = 8192
 
@@ -151,4 +152,6 @@ class Arranged:
             del self.core  # before its successor takes as much again
             self.form, self.core = Form.FLOATS, self.points.in_form(Form.FLOATS, self._frame, False, self._room)
         groups = _plan.choose_groups(self.form, len(self.points.rows), centres) if self._room else (None, 0)
-        return engine_lloyd.Lloyd(self.core, centres, *groups, tolerance)
+        middle, scale = self._frame
+        origin = middle * (np.abs(middle) > _OFFSET_SPREADS / scale)
+        return engine_lloyd.Lloyd(self.core, centres, origin, *groups, tolerance)

@@ -12,10 +12,17 @@ from nearwise._progress import with_progress_bar
 from nearwise._random import Seed, borrowed_random
 from nearwise.cluster._base import BaseKMeans, Callback, Init
 from nearwise.cluster._lloyd import Run, run_lloyd
-from nearwise.cluster._points import Arranged, Points
+from nearwise.cluster._points import Arranged, Labels, Points
 
 _RANDOM_STARTS = 10
 _USUAL_STEPS = 30
+_SAMPLE_PER_CLUSTER = 256
+
+
+def _clusters_in_use(labels: Labels, clusters: int) -> int:
+    """A sample usually has them all."""
+    sampled = int(np.count_nonzero(np.bincount(labels[:: len(labels) // (_SAMPLE_PER_CLUSTER * clusters) + 1])))
+    return sampled if sampled == clusters else int(np.count_nonzero(np.bincount(labels)))
 
 
 class KMeans(BaseKMeans):
@@ -103,7 +110,7 @@ class KMeans(BaseKMeans):
             best = with_progress_bar(None, "step", self._best_run, *arguments)
         else:
             best = self._best_run(*arguments, None)
-        if best.may_lack_clusters and (found := np.count_nonzero(np.bincount(best.labels))) < clusters:
+        if best.may_lack_clusters and (found := _clusters_in_use(best.labels, clusters)) < clusters:
             cause = "X may have no more distinct rows" if best.has_converged else "the fit did not converge"
             message = f"only {found} distinct clusters of n_clusters={clusters} hold any rows: {cause}"
             _sklearn.warn(message, _sklearn.ConvergenceWarning)
