@@ -17,16 +17,18 @@ from kernels.matrix cimport Matrix
 from kernels.metric cimport SQEUCLIDEAN, Metric, make_metric, two_to
 from kernels.points cimport read_block
 from kernels.regions cimport Spot, sums_to_points
+from kernels.shortlist cimport lanes_before
 from kernels.terms cimport Squares
 from kernels.tree_layout cimport BLOCK_VECTORS, BRANCH_BITS, BRANCH_VECTORS, node_at
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
-from kernels.vectors cimport coarse_values, store, unequal_lanes
-from kernels.worker cimport Worker, divide_up, take
+from kernels.vectors cimport append_slots, coarse_values, store, unequal_lanes
+from kernels.worker cimport PADDING, Worker, divide_up, take
 from platform.simd cimport *
 
 
 cdef enum:
     MOST_BLOCK_COLUMNS = 16
+    LISTED_SLOTS = 1024
 
 # One chunk's way through the tree.
 cdef struct Descent:
@@ -102,11 +104,9 @@ cdef inline void label_slots(
             label_block(<double*>block, &assignment.codebook.centres, candidates, count, labels)
     if tree == NULL:
         return
-    for lane from 0 <= lane < LEAF_BLOCK by F32_LANES:
+    for lane from 0 <= lane < (0 if assignment.starts_afresh else LEAF_BLOCK) by F32_LANES:
         changed |= unequal_lanes(load_i32(found + lane), load_i32(assignment.slot_labels + slot + lane)) << lane
-    changed = (UINT32_MAX if assignment.starts_afresh else changed) & (
-        UINT32_MAX >> max(slot + LEAF_BLOCK - assignment.points.rows.rows, 0)
-    )
+    changed &= UINT32_MAX >> max(slot + LEAF_BLOCK - assignment.points.rows.rows, 0)
     memcpy(assignment.slot_labels + slot, found, sizeof(found))
     assignment.leaf_labels[slot // LEAF_BLOCK] = candidates[0] if count == 1 else -1
     while changed:
@@ -217,3 +217,20 @@ cdef inline void assign_blocks(
     else:
         for i from start <= i < stop by LEAF_BLOCK:
             label_slots(&descent, i, candidates, count)
+
+
+cdef inline void copy_slot_labels(const Assignment* assignment, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """To some rows, after a fresh start. Threads that shared out the slots would fight over every cache line."""
+    cdef const int32_t* rows = assignment.points.tree.row_numbers
+    cdef int32_t[LISTED_SLOTS + PADDING] slots
+    cdef Py_ssize_t i, first, count, size = assignment.points.rows.rows
+    cdef i32v outside
+    for first from 0 <= first < size by LISTED_SLOTS:
+        count = 0
+        for i from first <= i < min(first + LISTED_SLOTS, size) by F32_LANES:
+            outside = (load_i32(rows + i) - <int32_t>start) | (splat_i32(<int32_t>stop - 1) - load_i32(rows + i))
+            count = append_slots(
+                slots, count, i, at_most_f32(splat_f32(0), f32_of_i32(outside)) & lanes_before(size - i)
+            )
+        for i in range(count):
+            assignment.labels[rows[slots[i]]] = assignment.slot_labels[slots[i]]

@@ -4,28 +4,29 @@ Each point keeps an upper bound on the distance to its centre, and for each grou
 on the distance to the others in it (simplified Yinyang; with one group, Hamerly). By the triangle
 inequality, moving a centre changes those distances by at most its drift. A group whose bound is
 above the upper one cannot hold the nearest centre. The others are screened, and whatever that leaves in
-doubt is settled in kmeans_ballot.pxd.
+doubt is settled in kmeans_runoff.pxd.
 """
 
+from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memcpy
 
-from algorithms.kmeans_ballot cimport Ballot, elect, nominate, open_ballot
+from algorithms.kmeans_ballot cimport Ballot, Sifted, elect, nominate, open_ballot
+from algorithms.kmeans_runoff cimport hold_runoffs
 from kernels.cluster_types cimport (
-    CODE_RECORDS, SPAN_PLACES, Assignment, Points, centre_in, centre_values, point_record_bytes,
+    CODE_RECORDS, SPAN_PLACES, Assignment, Points, centre_in, centre_values, group_stop, point_record_bytes,
 )
 from kernels.margins cimport (
-    Lineup, cutoff_for, fill_place, infinite_if_far, line_up, lower_of, score_span, sift_span, upper_of,
+    Lineup, Margins, cutoff_for, fill_place, infinite_if_far, line_up, lower_of, score_span, sift_span, upper_of,
 )
 from kernels.metric cimport two_to
 from kernels.points cimport records_from
-from kernels.reading cimport prefetch_span
 from kernels.shortlist cimport lanes_before
 from kernels.sums cimport sum_of_squares
 from kernels.tile cimport PANEL_ROWS
-from kernels.vectors cimport append_slots, store
-from kernels.worker cimport Worker, take, take_zeroed
+from kernels.vectors cimport append_slots, store, unequal_lanes
+from kernels.worker cimport Worker, divide_up, take, take_zeroed
 from platform.atomic cimport shared_add
 from platform.simd cimport *
 
@@ -88,68 +89,141 @@ cdef inline Py_ssize_t loosen_bounds(Ballot* ballot) noexcept nogil:
     return pairs
 
 
-cdef inline never_inlined screen_groups(
-    Ballot* ballot, const int32_t* slots, Py_ssize_t count, Py_ssize_t first_group, Py_ssize_t stop_group
+cdef inline void scatter(int32_t* to, const int32_t* slots, Py_ssize_t count, const int32_t* words) noexcept nogil:
+    cdef Py_ssize_t i
+    if count == PANEL_ROWS and slots[count - 1] - slots[0] == count - 1:
+        memcpy(to + slots[0], words, PANEL_ROWS * sizeof(int32_t))
+    else:
+        for i in range(count):
+            to[slots[i]] = words[i]
+
+
+cdef inline never_inlined sift_groups(
+    Ballot* ballot, const Lineup* lineup, Py_ssize_t first_group, Py_ssize_t stop_group, f32v* uppers, f32v* cutoffs
 ) noexcept nogil:
-    """Lower each point's upper bound, nominate the centres within it, and bound the rest of each group."""
+    """Score their spans in turn, each under the least upper bounds so far."""
     cdef const Assignment* assignment = ballot.assignment
     cdef const Points* points = assignment.points
-    cdef Py_ssize_t first, lane, group, place, stop, size, record_size = point_record_bytes(points)
-    cdef const void* records[PANEL_ROWS]
+    cdef Py_ssize_t group, place, stop
     cdef f32v[SPAN_PLACES * PANEL_VECTORS] lows
+    cdef Sifted* sifted = ballot.sifted
+    cdef int v, span
+    for group in range(first_group, stop_group):
+        stop = group_stop(assignment, group)
+        for place from group * assignment.group_size <= place < stop by SPAN_PLACES:
+            span = <int>min(stop - place, <Py_ssize_t>SPAN_PLACES)
+            score_span(points, &assignment.codebook, lineup, place, span, lows, sifted.least)
+            for v in range(PANEL_VECTORS):
+                uppers[v] = min_f32(upper_of(&lineup.margins[v], sifted.least[v]), infinite_if_far(uppers[v]))
+                cutoffs[v] = cutoff_for(&lineup.margins[v], uppers[v])
+            if points.form == CODE_RECORDS:
+                sift_span(lows, span, cutoffs, sifted.passed, sifted.least, sifted.least_failed)
+            elif assignment.uppers != NULL:  # without doubts, the least high score is the least low one
+                sift_span(lows, span, cutoffs, sifted.passed, NULL, sifted.least_failed)
+            else:
+                sift_span(lows, span, cutoffs, sifted.passed, NULL, NULL)
+            sifted += 1
+
+
+cdef inline always_inlined find_lone_nominees(
+    const Ballot* ballot, int v, f32v cutoff, i32v* places, i32v* is_contested
+) noexcept nogil:
+    """After all groups were sifted, for one vector of points: a nominee's place, and whether there are others."""
+    cdef const Assignment* assignment = ballot.assignment
+    cdef const Sifted* sifted = ballot.sifted
+    cdef i32v passed, found = splat_i32(0), seen = splat_i32(0), others = splat_i32(0)
+    cdef Py_ssize_t group, place
+    for group in range(assignment.groups):
+        for place from group * assignment.group_size <= place < group_stop(assignment, group) by SPAN_PLACES:
+            passed = pick_by_at_most(sifted.least[v], cutoff, sifted.passed[v], splat_i32(0))
+            others = pick_by_at_most(sifted.least[v], cutoff, others | seen | (passed & (passed - 1)), others)
+            # A lone bit's number is its exponent as a float.
+            found = pick_by_at_most(
+                sifted.least[v], cutoff, (bits_of_f32(f32_of_i32(passed)) >> 23) + <int32_t>(place - 127), found
+            )
+            seen, sifted = seen | passed, sifted + 1
+    places[0], is_contested[0] = found, others
+
+
+cdef inline always_inlined close_group(
+    Ballot* ballot, const Sifted* sifted, Py_ssize_t group, int v, const Margins* margins, f32v cutoff, i32v slots,
+    unsigned open_lanes, f32v* lower,
+) noexcept nogil:
+    """For one vector of points: nominate the centres within the final cutoff, and bound the others."""
+    cdef const Assignment* assignment = ballot.assignment
+    cdef f32v rest = splat_f32(FLT_MAX)
+    cdef Py_ssize_t place
+    cdef unsigned is_named
+    cdef i32v unnamed
+    for place from group * assignment.group_size <= place < group_stop(assignment, group) by SPAN_PLACES:
+        is_named = at_most_f32(sifted.least[v], cutoff) & open_lanes
+        if open_lanes:
+            nominate(
+                &ballot.nominations, slots, group, place, sifted.passed[v], lower_of(margins, sifted.least[v]), is_named
+            )
+        unnamed = pick_by_at_most(
+            sifted.least[v], cutoff, bits_of_f32(sifted.least_failed[v]), bits_of_f32(sifted.least[v])
+        )
+        rest, sifted = min_f32(f32_of_bits(unnamed), rest), sifted + 1
+    lower[0] = lower_of(margins, min_f32(rest, splat_f32(<float>two_to(120))))
+
+
+cdef inline never_inlined screen_groups(
+    Ballot* ballot, int32_t* slots, Py_ssize_t count, Py_ssize_t first_group, Py_ssize_t stop_group
+) noexcept nogil:
+    """Lower some points' upper bounds. If the groups are all there are, label the points that have one nominee."""
+    cdef Assignment assignment = ballot.assignment[0]
+    cdef Py_ssize_t first, lane, group, size, record_size = point_record_bytes(assignment.points)
+    cdef bint is_final = stop_group - first_group == assignment.groups
+    cdef int32_t* labels = assignment.labels + ballot.start
+    cdef float* bounds = ballot.uppers
+    cdef const char* stored = ballot.records
+    cdef const void* records[2 * PANEL_ROWS]
     cdef f32v[PANEL_VECTORS] uppers
     cdef f32v[PANEL_VECTORS] cutoffs
-    cdef f32v[PANEL_VECTORS] least
-    cdef f32v[PANEL_VECTORS] rest
-    cdef i32v[PANEL_VECTORS] passed
-    cdef bint is_stored = ballot.start + ballot.size <= points.stored_rows
+    cdef f32v[PANEL_VECTORS] lowers
+    cdef i32v[PANEL_VECTORS] places
+    cdef unsigned[PANEL_VECTORS] open_lanes
+    cdef i32v is_contested
     cdef Lineup lineup
-    cdef int32_t slot
-    cdef int v, span
+    cdef int v
     lineup.panel = ballot.panel
+    for lane in range(2 * PANEL_ROWS if count else 0):
+        slots[count + lane] = slots[count - 1]
     for first from 0 <= first < count by PANEL_ROWS:
+        if ballot.is_slow and ballot.worker.should_stop(ballot.worker):
+            return
         size = min(count - first, <Py_ssize_t>PANEL_ROWS)
+        for lane in range(2 * PANEL_ROWS):
+            records[lane] = stored + slots[first + lane] * record_size
         for lane in range(PANEL_ROWS):
-            slot = slots[first + min(lane, size - 1)]
-            records[lane], (<float*>uppers)[lane] = ballot.records + slot * record_size, ballot.uppers[slot]
-        line_up(points, records, &lineup)
-        for lane in range(first + PANEL_ROWS, min(first + 2 * PANEL_ROWS, count) if is_stored else 0):
-            prefetch_span(ballot.records + slots[lane] * record_size, record_size)
+            (<float*>uppers)[lane] = bounds[slots[first + lane]]
+        line_up(assignment.points, records, &lineup)
+        sift_groups(ballot, &lineup, first_group, stop_group, uppers, cutoffs)
+        for v in range(PANEL_VECTORS):
+            open_lanes[v] = lanes_before(max(size - v * F32_LANES, 0))
+            if is_final:
+                find_lone_nominees(ballot, v, cutoffs[v], places + v, &is_contested)
+                open_lanes[v] &= unequal_lanes(is_contested, splat_i32(0))
+        for lane in range(PANEL_ROWS if is_final and assignment.codebook.numbers != NULL else 0):
+            (<int32_t*>places)[lane] = assignment.codebook.numbers[(<int32_t*>places)[lane]]
+        scatter(labels, slots + first, size if is_final else 0, <int32_t*>places)
+        scatter(<int32_t*>bounds, slots + first, size, <int32_t*>uppers)
         for group in range(first_group, stop_group):
-            if ballot.worker.should_stop(ballot.worker) if ballot.is_slow else False:
-                return
             for v in range(PANEL_VECTORS):
-                rest[v] = splat_f32(<float>two_to(120))
-            stop = min((group + 1) * assignment.group_size, assignment.codebook.centres.rows)
-            for place from group * assignment.group_size <= place < stop by SPAN_PLACES:
-                span = <int>min(stop - place, <Py_ssize_t>SPAN_PLACES)
-                score_span(points, &assignment.codebook, &lineup, place, span, lows, least)
-                for v in range(PANEL_VECTORS):
-                    uppers[v] = min_f32(upper_of(&lineup.margins[v], least[v]), infinite_if_far(uppers[v]))
-                    cutoffs[v] = cutoff_for(&lineup.margins[v], uppers[v])
-                if points.form == CODE_RECORDS:
-                    sift_span(lows, span, cutoffs, passed, least, rest)
-                elif assignment.uppers != NULL:  # without doubts, the least high score is the least low one
-                    sift_span(lows, span, cutoffs, passed, NULL, rest)
-                else:
-                    sift_span(lows, span, cutoffs, passed, NULL, NULL)
-                for v in range(PANEL_VECTORS):
-                    nominate(
-                        &ballot.nominations, load_i32(slots + first + v * F32_LANES), group, place, passed[v],
-                        lower_of(&lineup.margins[v], least[v]), size - v * F32_LANES,
-                    )
-            for v in range(PANEL_VECTORS):
-                least[v] = lower_of(&lineup.margins[v], rest[v])
-            for lane in range(size if assignment.uppers != NULL else 0):
-                ballot.lowers[group * ballot.lowers_stride + slots[first + lane]] = (<float*>least)[lane]
-        for lane in range(size):
-            ballot.uppers[slots[first + lane]] = (<float*>uppers)[lane]
+                close_group(
+                    ballot, ballot.sifted + (group - first_group) * divide_up(assignment.group_size, SPAN_PLACES),
+                    group, v,
+                    &lineup.margins[v], cutoffs[v], load_i32(slots + first + v * F32_LANES), open_lanes[v], lowers + v,
+                )
+            if assignment.uppers != NULL:
+                scatter(<int32_t*>ballot.lowers + group * ballot.lowers_stride, slots + first, size, <int32_t*>lowers)
 
 
 cdef inline void screen_open_groups(Ballot* ballot) noexcept nogil:
     """Each point's own group comes first, since a tighter upper bound closes many of the others."""
     cdef const Assignment* assignment = ballot.assignment
-    cdef int32_t* slots = <int32_t*>take(&ballot.worker.scratch, (ballot.size + PANEL_ROWS) * sizeof(int32_t))
+    cdef int32_t* slots = <int32_t*>take(&ballot.worker.scratch, (ballot.size + 2 * PANEL_ROWS) * sizeof(int32_t))
     cdef float* own_groups = <float*>take_zeroed(&ballot.worker.scratch, ballot.size * sizeof(float))
     cdef Py_ssize_t i, group, count
     cdef unsigned mask, is_own
@@ -195,4 +269,4 @@ cdef inline void assign_records(
     else:
         screen_groups(&ballot, ballot.voters, ballot.voter_count, 0, assignment.groups)
     if not worker.should_stop(worker):
-        shared_add(&assignment.second_looks, elect(&ballot))
+        shared_add(&assignment.second_looks, hold_runoffs(&ballot, ballot.voters, elect(&ballot)))

@@ -18,7 +18,6 @@ from kernels.margins cimport Lineup, cutoff_for, line_up, lineup_bytes, score_sp
 from kernels.matrix cimport UINT8
 from kernels.metric cimport COSINE, two_to
 from kernels.points cimport read_block, records_from, square_in_units
-from kernels.reading cimport CACHE_LINE, prefetch_span
 from kernels.regions cimport Spot, sums_to_boxes, sums_to_points
 from kernels.shortlist cimport lanes_before
 from kernels.terms cimport Squares
@@ -39,7 +38,8 @@ cdef inline f64v whole_gains(f64v savings, f64v weights, double per_mass) noexce
 
 cdef inline void bring_nearer(const Seeding* seeding, Py_ssize_t slot, Py_ssize_t row, double square) noexcept nogil:
     seeding.nearest[slot], seeding.masses[row] = square, square * weight_of(seeding.points, row)
-    seeding.is_outdated[<size_t>row // MASS_RUN] = True
+    if not seeding.is_outdated[<size_t>row // MASS_RUN]:  # a write would take the line from the other threads
+        seeding.is_outdated[<size_t>row // MASS_RUN] = True
 
 
 cdef inline Py_ssize_t row_in(const Points* points, Py_ssize_t slot) noexcept nogil:
@@ -181,7 +181,7 @@ cdef inline void mark_records(const Seeding* seeding, Py_ssize_t start, Py_ssize
     cdef const char* all = records_from(points, start, stop, NULL, stop - start, arena)
     cdef Py_ssize_t i, first, size = point_record_bytes(points), count = seeding.candidates.centres.rows
     cdef double bound, in_units = points.unit / points.frame.scale
-    cdef const void* records[PANEL_ROWS]
+    cdef const void* records[2 * PANEL_ROWS]
     cdef f32v[SPAN_PLACES * PANEL_VECTORS] lows
     cdef f32v[SPAN_PLACES] bounds
     cdef f32v[PANEL_VECTORS] unused
@@ -189,11 +189,9 @@ cdef inline void mark_records(const Seeding* seeding, Py_ssize_t start, Py_ssize
     lineup.panel = <f32v*>take(arena, lineup_bytes(points))
     memset(bounds, 0, sizeof(bounds))
     for first from start <= first < (start if arena.exhausted else stop) by PANEL_ROWS:
-        for i in range(PANEL_ROWS):
+        for i in range(2 * PANEL_ROWS):
             records[i] = all + (min(first + i, stop - 1) - start) * size
         line_up(points, records, &lineup)
-        for i in range(first + PANEL_ROWS, min(first + 2 * PANEL_ROWS, stop) if size > CACHE_LINE else 0):
-            prefetch_span(all + (i - start) * size, size)
         score_span(points, &seeding.candidates, &lineup, 0, <int>count, lows, unused)
         bound_gains(seeding, first, &lineup, lows, bounds)
     for i in range(count):  # with room for the rounding of this sum, and of each exact term to a whole number

@@ -14,7 +14,7 @@ from kernels.matrix cimport Matrix, block_of, flattened, transposed
 from kernels.metric cimport key_of, two_to
 from kernels.sums cimport has_tiny_values
 from kernels.tile cimport TILE_QUERIES
-from kernels.worker cimport PADDING, Worker, divide_up, round_up
+from kernels.worker cimport PADDING, Worker, divide_up, round_up, share_start
 from platform.atomic cimport shared_add
 
 
@@ -114,6 +114,16 @@ cdef inline void assign_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexc
         assigning.kernels.assign_records(&assigning.assignment, start, stop, worker)
 
 
+cdef inline void copy_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Assigning* assigning = <Assigning*>job
+    cdef Py_ssize_t rows = assigning.assignment.points.rows.rows
+    assigning.kernels.copy_slot_labels(
+        &assigning.assignment, share_start(rows, chunk, assigning.threads), share_start(
+            rows, chunk + 1, assigning.threads
+        )
+    )
+
+
 cdef inline bint assign_all(Assigning* assigning, Crew* crew) noexcept nogil:
     """Returns false if the call has stopped."""
     cdef Assignment* assignment = &assigning.assignment
@@ -133,6 +143,8 @@ cdef inline bint assign_all(Assigning* assigning, Crew* crew) noexcept nogil:
     cdef bint goes_on = crew.run(
         crew, assign_chunk, assigning, divide_up(assignment.points.rows.rows, assigning.chunk_rows)
     )
+    if assignment.starts_afresh and assignment.points.tree != NULL:
+        goes_on = crew.run(crew, copy_chunk, assigning, assigning.threads)
     assignment.starts_afresh = False
     return goes_on
 

@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc
 
 from algorithms.copies cimport count_earlier_copies
 from algorithms.intake cimport take_in
-from algorithms.kmeans_blocks cimport assign_blocks
+from algorithms.kmeans_blocks cimport assign_blocks, copy_slot_labels
 from algorithms.kmeans_screen cimport assign_records, move_centres
 from algorithms.kmeans_seeding cimport try_seeds
 from algorithms.kmeans_sums cimport enter_moves, sum_errors, sum_masses, write_mean
@@ -57,6 +57,7 @@ cdef inline object export_kernels():
     table.fill_place = fill_place
     table.move_centres = move_centres
     table.assign_blocks = assign_blocks
+    table.copy_slot_labels = copy_slot_labels
     table.assign_records = assign_records
     table.enter_moves = enter_moves
     table.write_mean = write_mean

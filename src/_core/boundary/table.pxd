@@ -37,6 +37,7 @@ cdef struct Kernels:
     void (*fill_place)(const Points*, const Codebook*, Py_ssize_t, Worker*) noexcept nogil
     void (*move_centres)(Assignment*, const double*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*assign_blocks)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*copy_slot_labels)(const Assignment*, Py_ssize_t, Py_ssize_t) noexcept nogil
     void (*assign_records)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*enter_moves)(const Ledger*, Py_ssize_t, Worker*) noexcept nogil
     bint (*write_mean)(const Ledger*, Py_ssize_t, const double*, double*, double*) noexcept nogil

@@ -112,6 +112,10 @@ cdef inline Py_ssize_t span_count(const Assignment* assignment) noexcept nogil:
     return assignment.groups * divide_up(assignment.group_size, SPAN_PLACES)
 
 
+cdef inline Py_ssize_t group_stop(const Assignment* assignment, Py_ssize_t group) noexcept nogil:
+    return min((group + 1) * assignment.group_size, assignment.codebook.centres.rows)
+
+
 cdef inline double weight_of(const Points* points, Py_ssize_t row) noexcept nogil:
     return 1 if points.weights == NULL else points.weights[row]
 

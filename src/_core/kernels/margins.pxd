@@ -34,7 +34,7 @@ from kernels.sums cimport sum_of_squares
 from kernels.sweep cimport CODE_HEADER_WORDS
 from kernels.terms cimport Squares
 from kernels.tile cimport (
-    PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, code_tile, float_rounding, float_tile, write_panel,
+    PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, code_tile, float_rounding, float_tile, transpose_rows,
 )
 from kernels.worker cimport Worker, padded, take_zeroed
 from platform.simd cimport *
@@ -118,22 +118,25 @@ cdef inline size_t lineup_bytes(const Points* points) noexcept nogil:
     return PANEL_ROWS * point_record_bytes(points)
 
 
-cdef inline void line_up(const Points* points, const void** records, Lineup* lineup) noexcept nogil:
+cdef inline never_inlined line_up(const Points* points, const void** records, Lineup* lineup) noexcept nogil:
+    """The records are followed by the next panel's."""
     cdef Py_ssize_t j, columns = points.rows.columns
     cdef bint coded = points.form == CODE_RECORDS
-    cdef f32v squared_norms, code_blur = splat_f32(<float>(sqrt(columns) * two_to(-15)))
+    cdef f32v code_blur = splat_f32(<float>(sqrt(columns) * two_to(-15)))
+    cdef f32v[PANEL_VECTORS] squared_norms
+    cdef f32v* panel = lineup.panel
     cdef f32v* residuals
     cdef int v
-    write_panel(records, CODE_HEADER_WORDS + code_words(columns) if coded else columns, lineup.panel)
+    transpose_rows(records, records + PANEL_ROWS, CODE_HEADER_WORDS + code_words(columns) if coded else columns, panel)
     for v in range(PANEL_VECTORS):
-        squared_norms = lineup.panel[v] if coded else splat_f32(0)
-        for j in range(0 if coded else columns):
-            squared_norms = fma_f32(
-                lineup.panel[j * PANEL_VECTORS + v], lineup.panel[j * PANEL_VECTORS + v], squared_norms
-            )
-        lineup.norms[v] = sqrt_f32(squared_norms)
+        squared_norms[v] = panel[v] if coded else splat_f32(0)
+    for j in range(0 if coded else columns):
+        for v in range(PANEL_VECTORS):
+            squared_norms[v] = fma_f32(panel[j * PANEL_VECTORS + v], panel[j * PANEL_VECTORS + v], squared_norms[v])
+    for v in range(PANEL_VECTORS):
+        lineup.norms[v] = sqrt_f32(squared_norms[v])
         lineup.margins[v] = margins_for(
-            squared_norms, coded, rough_rounding(columns) if coded else float_rounding(columns)
+            squared_norms[v], coded, rough_rounding(columns) if coded else float_rounding(columns)
         )
     for v in range(PANEL_VECTORS if coded else 0):  # residuals become errors, with the blur of fit_step
         residuals = lineup.panel + 2 * PANEL_VECTORS + v
@@ -234,4 +237,4 @@ cdef inline always_inlined sift_span(
         if least != NULL:
             least[v] = all[v]
         if least_failed != NULL:
-            least_failed[v] = min_f32(failed[v], least_failed[v])
+            least_failed[v] = failed[v]

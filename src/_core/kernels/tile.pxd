@@ -120,17 +120,29 @@ cdef inline always_inlined code_tile(
         sums[i] = run[i]
 
 
-cdef inline void write_panel(const void** rows, Py_ssize_t columns, vector* panel) noexcept nogil:
-    """Transpose a panel's rows into it. Each must be readable for a whole number of vectors."""
+cdef inline always_inlined transpose_rows(
+    const void** rows, const void** next_rows, Py_ssize_t columns, vector* panel
+) noexcept nogil:
+    """``write_panel``, which meanwhile prefetches as many other rows, unless they are NULL."""
     cdef vector[F32_LANES] square
     cdef int v, i, size = lanes(panel)
-    cdef Py_ssize_t j = 0
-    while j < columns:
-        for v in range(PANEL_VECTORS):
+    cdef Py_ssize_t j
+    for v in range(PANEL_VECTORS):
+        for j from 0 <= j < columns by size:
             for i in range(size):
                 square[i] = load_vector(<const vector*>rows[v * size + i] + j // size)
+                if next_rows != NULL:
+                    prefetch(<const vector*>next_rows[v * size + i] + j // size)
             transpose(square)
-            for i in range(size):
-                if j + i < columns:
+            if j + size <= columns:
+                for i in range(size):
                     panel[(j + i) * PANEL_VECTORS + v] = square[i]
-        j += size
+            else:
+                for i in range(size):
+                    if j + i < columns:
+                        panel[(j + i) * PANEL_VECTORS + v] = square[i]
+
+
+cdef inline void write_panel(const void** rows, Py_ssize_t columns, vector* panel) noexcept nogil:
+    """Transpose a panel's rows into it. Each must be readable for a whole number of vectors."""
+    transpose_rows(rows, NULL, columns, panel)

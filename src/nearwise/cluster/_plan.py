@@ -20,11 +20,12 @@ _RECORD_BYTES, _RECORD_BYTES_PER_ROW = 144 << 20, 24
 _BOUND_BYTES, _BOUND_BYTES_PER_ROW = 40 << 20, 16
 _TREE_BYTES, _TREE_BYTES_PER_ROW = 160 << 20, 40
 
+_PAIR_COSTS = {Form.BLOCKS: (0.14, 0.04), Form.FLOATS: (1 / 29, 0.2), Form.CODES: (1 / 110, 0.36)}  # a column; fixed
 _MOST_BLOCK_COLUMNS = 16
 _MOST_TREE_COLUMNS = 6
 _CODED_COLUMNS = range(12, 32769)  # in more, products of codes could overflow
 _SMALL_JOB_CYCLES = 30_000  # for all points together: less than it takes to set up the screen
-_TREE_BUILD_COST = 90
+_TREE_BUILD_COST = 68
 _GROUP_COST = 64  # the least that is worth a bound of its own
 _LEAST_GROUP = 12
 _MOST_GROUPS = 32
@@ -37,13 +38,13 @@ def _slowdown() -> float:
 
 
 def pair_cost(form: Form, columns: int) -> float:
-    per_column, fixed = {Form.BLOCKS: (0.1, 0.07), Form.FLOATS: (1 / 32, 0.1), Form.CODES: (1 / 128, 0.2)}[form]
+    per_column, fixed = _PAIR_COSTS[form]
     return (columns * per_column + fixed) * _slowdown()
 
 
 def look_cost(columns: int) -> float:
     """Of each centre that codes leave in doubt."""
-    return 45 + columns / 5
+    return 30 + columns / 3
 
 
 def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) -> tuple[Form, bool]:
@@ -56,16 +57,16 @@ def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) ->
             return Form.BLOCKS, False
         tree_bytes = columns * (rows.itemsize + 1) + 8
         if columns <= _MOST_TREE_COLUMNS and count * (tree_bytes - _TREE_BYTES_PER_ROW) <= _TREE_BYTES:
-            candidates = min((1 + 2 * (32 * clusters / count) ** (1 / columns)) ** columns / 2, clusters)
-            costs[Form.BLOCKS, True] = _TREE_BUILD_COST / passes + 1 + 1.5 * candidates * pair_cost(Form.BLOCKS, columns)
-    screened = 1 if passes == 1 else 0.5  # bounds spare the rest
-    costs[Form.FLOATS, False] = (12 + columns / 3) / passes + screened * (
-        20 + columns / 3 + clusters * pair_cost(Form.FLOATS, columns)
-    )
+            candidates = min((1 + 1.5 * (32 * clusters / count) ** (1 / columns)) ** columns, clusters)
+            filtering = candidates * pair_cost(Form.BLOCKS, columns) * max(columns - 2, 1) / 2
+            costs[Form.BLOCKS, True] = _TREE_BUILD_COST / passes + filtering
+    screened = 1 if passes == 1 else 0.6  # bounds spare the rest
+    floats = 14 + columns / 2 + max(clusters, 6) * pair_cost(Form.FLOATS, columns)
+    costs[Form.FLOATS, False] = (4 + columns / 3) / passes + screened * floats
     if columns in _CODED_COLUMNS:
-        costs[Form.CODES, False] = (90 + columns / 2) / passes + screened * (
-            20 + columns / 12 + clusters * pair_cost(Form.CODES, columns) + 0.3 * look_cost(columns)
-        )
+        codes = 14 + columns / 8 + max(clusters, 6) * pair_cost(Form.CODES, columns)
+        doubts = (0.3 if passes == 1 else 1) * look_cost(columns)
+        costs[Form.CODES, False] = (24 + columns * 0.8) / passes + screened * (codes + doubts)
     return min(costs, key=costs.__getitem__)
 
 
