@@ -194,5 +194,3 @@ TREE_CASES = [
     *map(drop_in, DROP_IN_CALLS),
     drop_in("query, k=10, all workers", boxsize=1),
 ]
-
-CASES = BRUTE_FORCE_CASES + TREE_CASES

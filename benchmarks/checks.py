@@ -17,6 +17,15 @@ def true_distances(X, Q, metric="euclidean", **options):
     return cdist(Q, X, {"manhattan": "cityblock"}.get(metric, metric), **options)
 
 
+def inertia_of(X, centres):
+    mean = X.mean(axis=0, dtype=float)
+    centres, total = centres - mean, 0
+    for rows in np.array_split(X, len(X) // 2000 + 1):
+        rows = rows - mean
+        total += ((centres**2).sum(axis=1) - 2 * rows @ centres.T).min(axis=1).sum() + (rows**2).sum()
+    return total
+
+
 def share_right(case, X, Q, answers, tolerance):
     """The share of the answers that are right to a relative tolerance. Tied rows are equally right."""
     options = dict(case.parameters)
@@ -30,6 +39,8 @@ def share_right(case, X, Q, answers, tolerance):
         counts = (true_distances(X, Q) <= options["r"]).sum(axis=1)
         return np.isclose(answers, counts, tolerance, 0).mean()
     k = options.pop("k")
+    if case.job == "assign":
+        X, k = X[:k], 1
     values = Q if case.job == "topk" else true_distances(X, Q, **options)
     best = np.sort(np.partition(values, k, axis=1)[:, : k + 1], axis=1)
     found = np.sort(np.take_along_axis(values, answers.astype(np.intp), axis=1), axis=1)

@@ -3,42 +3,32 @@
 A contender takes a case's parameters and returns ``build(X)`` and ``run(built, Q)``.
 """
 
-import importlib.util
 import os
 from functools import partial
 
 import numpy as np
 
-from benchmarks.data import Absent
+from benchmarks.data import imported, unchanged
+from benchmarks.kmeans_contenders import KMEANS_CONTENDERS
 
 CORES = os.cpu_count()
 FEW = 16  # answers that are checked
 
 
-def _import(name):
-    if not importlib.util.find_spec(name.partition(".")[0]):
-        raise Absent(f"{name} is not installed")
-    return importlib.import_module(name)
-
-
-def _unchanged(X):
-    return X
-
-
 def nearwise_search(k, index="BruteForce", **metric):
-    return partial(getattr(_import("nearwise"), index), **metric), lambda index, Q: index.query(Q, k).indices
+    return partial(getattr(imported("nearwise"), index), **metric), lambda index, Q: index.query(Q, k).indices
 
 
 def nearwise_radius(r, index="BruteForce"):
-    return getattr(_import("nearwise"), index), lambda index, Q: np.diff(index.query_radius(Q, r).offsets)
+    return getattr(imported("nearwise"), index), lambda index, Q: np.diff(index.query_radius(Q, r).offsets)
 
 
 def nearwise_self(k, index):
-    return getattr(_import("nearwise"), index), lambda index, Q: index.query(k=k).indices
+    return getattr(imported("nearwise"), index), lambda index, Q: index.query(k=k).indices
 
 
 def flannrust_search(k):
-    build = partial(_import("flannrust").KDTree, leaf_size=16, threads=CORES)
+    build = partial(imported("flannrust").KDTree, leaf_size=16, threads=CORES)
     return build, lambda tree, Q: tree.query(Q, k=k, workers=CORES if len(Q) > 1 else 1)[1].reshape(len(Q), k)
 
 
@@ -48,7 +38,7 @@ def flannrust_radius(r):
 
 
 def napf_search(k):
-    return partial(_import("napf").KDT, leaf_size=16, nthread=CORES), lambda tree, Q: tree.knn_search(Q, k)[1]
+    return partial(imported("napf").KDT, leaf_size=16, nthread=CORES), lambda tree, Q: tree.knn_search(Q, k)[1]
 
 
 def napf_radius(r):
@@ -60,22 +50,22 @@ def napf_radius(r):
 
 
 def pykdtree_search(k):
-    return _import("pykdtree.kdtree").KDTree, lambda tree, Q: tree.query(Q, k)[1].reshape(len(Q), k)
+    return imported("pykdtree.kdtree").KDTree, lambda tree, Q: tree.query(Q, k)[1].reshape(len(Q), k)
 
 
 def quitefastmst_search(k):
     """It builds in every call, so its time for queries includes that."""
-    function = _import("quitefastmst").knn_euclid
-    return _unchanged, lambda X, Q: function(X, k, Q)[1]
+    function = imported("quitefastmst").knn_euclid
+    return unchanged, lambda X, Q: function(X, k, Q)[1]
 
 
 def quitefastmst_self(k):
-    function = _import("quitefastmst").knn_euclid
-    return _unchanged, lambda X, Q: function(X, k)[1]
+    function = imported("quitefastmst").knn_euclid
+    return unchanged, lambda X, Q: function(X, k)[1]
 
 
 def scipy_search(k):
-    build = partial(_import("scipy.spatial").cKDTree, balanced_tree=False, compact_nodes=False)
+    build = partial(imported("scipy.spatial").cKDTree, balanced_tree=False, compact_nodes=False)
     return build, lambda tree, Q: tree.query(Q, k, workers=CORES if len(Q) > 1 else 1)[1].reshape(len(Q), k)
 
 
@@ -116,7 +106,7 @@ DROP_IN_CALLS = {
 
 def drop_in(call, package, **options):
     """The queries' own tree is made once, in the first round, so only the best round's time means anything."""
-    tree_type, others = partial(_import(f"{package}.spatial").cKDTree, **options), []
+    tree_type, others = partial(imported(f"{package}.spatial").cKDTree, **options), []
 
     def run(tree, Q):
         others.extend(() if others else [tree_type(Q)])
@@ -126,7 +116,7 @@ def drop_in(call, package, **options):
 
 
 def _faiss_builder(metric="euclidean", p=2, always_blas=False, panorama=False):
-    faiss = _import("faiss")
+    faiss = imported("faiss")
     if always_blas:
         faiss.cvar.distance_compute_blas_threshold = 0
     kinds = {"euclidean": "L2", "manhattan": "L1", "chebyshev": "Linf", "minkowski": "Lp"}
@@ -154,7 +144,7 @@ def faiss_radius(r, **options):
 
 
 def sklearn_search(k, package="sklearn", algorithm="brute", **metric):
-    model = _import(f"{package}.neighbors").NearestNeighbors
+    model = imported(f"{package}.neighbors").NearestNeighbors
     # Its other paths have threads of their own.
     n_jobs = -1 if algorithm != "brute" or metric.get("metric") == "cosine" else None
     return lambda X: model(algorithm=algorithm, n_jobs=n_jobs, **metric).fit(X), lambda fit, Q: fit.kneighbors(Q, k)[1]
@@ -166,40 +156,41 @@ def sklearn_radius(r):
 
 
 def nearwise_matrix():
-    function = _import("nearwise").pairwise_distances
-    return _unchanged, lambda X, Q: function(Q, X, "sqeuclidean")
+    function = imported("nearwise").pairwise_distances
+    return unchanged, lambda X, Q: function(Q, X, "sqeuclidean")
 
 
 def faiss_matrix():
-    function = _import("faiss").pairwise_distances
-    return _unchanged, lambda X, Q: function(Q, X)
+    function = imported("faiss").pairwise_distances
+    return unchanged, lambda X, Q: function(Q, X)
 
 
 def sklearn_matrix():
-    function = _import("sklearn.metrics.pairwise").euclidean_distances
-    return _unchanged, lambda X, Q: function(Q, X, squared=True)
+    function = imported("sklearn.metrics.pairwise").euclidean_distances
+    return unchanged, lambda X, Q: function(Q, X, squared=True)
 
 
 def scipy_matrix():
-    function = _import("scipy.spatial.distance").cdist
-    return _unchanged, lambda X, Q: function(Q, X, "sqeuclidean")
+    function = imported("scipy.spatial.distance").cdist
+    return unchanged, lambda X, Q: function(Q, X, "sqeuclidean")
 
 
 def nearwise_topk(k):
-    function = _import("nearwise").topk
-    return _unchanged, lambda X, Q: function(Q, k)[1]
+    function = imported("nearwise").topk
+    return unchanged, lambda X, Q: function(Q, k)[1]
 
 
 def faiss_topk(k):
-    function = _import("faiss").kmin
-    return _unchanged, lambda X, Q: function(Q, k)[1]
+    function = imported("faiss").kmin
+    return unchanged, lambda X, Q: function(Q, k)[1]
 
 
 def numpy_topk(k):
-    return _unchanged, lambda X, Q: np.argpartition(Q, k - 1, axis=1)[:, :k]
+    return unchanged, lambda X, Q: np.argpartition(Q, k - 1, axis=1)[:, :k]
 
 
 CONTENDERS = {
+    **KMEANS_CONTENDERS,
     "search": {
         "nearwise": nearwise_search,
         "sklearnex": partial(sklearn_search, package="sklearnex"),

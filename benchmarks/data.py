@@ -14,6 +14,16 @@ class Absent(Exception):
     """Says what is missing, and how to get it."""
 
 
+def imported(name):
+    if not importlib.util.find_spec(name.partition(".")[0]):
+        raise Absent(f"{name} is not installed")
+    return importlib.import_module(name)
+
+
+def unchanged(X):
+    return X
+
+
 def _archive(folder, name):
     if folder is None or not (folder / name).exists():
         raise Absent(f"needs {name} in the folder given by --data-dir (see docs/performance.md)")
@@ -63,6 +73,10 @@ def word_vectors(folder):
         return _split(_archive(folder, "wordllama_256.npz")["x"], 5000)
     except Absent as absent:
         raise Absent(f"needs `pip install wordllama`, or else {absent}") from None
+
+
+def pixels(folder):
+    return _photographs()[0].reshape(-1, 3), None
 
 
 def patches(folder):

@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 import nearwise as nw
+from benchmarks.stopwatch import FITS
 
 DOCS = Path(__file__).parent.parent / "docs"
 PEER_PACKAGES = (
@@ -18,7 +19,10 @@ PEER_PACKAGES = (
     "napf",
     "pykdtree",
     "quitefastmst",
+    "mlpack",
+    "superkmeans",
 )
+INEXACT = "superkmeans"
 FAR_BEHIND = 1.5
 
 
@@ -71,7 +75,10 @@ class Results:
         self.limits.append([name, f"{value:.3g}", bound if is_met else f"MISSES {bound}"])
 
     def _peers(self, name):
-        return {label: times for label, times in self.times.get(name, {}).items() if label != "nearwise"}
+        return {label: times for label, times in self.times.get(name, {}).items() if label not in ("nearwise", INEXACT)}
+
+    def ours(self, case):
+        return self.times.get(case.name, {}).get("nearwise")
 
     def is_far_behind(self, case, seconds):
         return any(seconds > max(FAR_BEHIND * times["both"], 0.5) for times in self._peers(case.name).values())
@@ -85,9 +92,21 @@ class Results:
                 seconds, both = peers[fastest]["query"], min(times["both"] for times in peers.values())
                 yield case, ours, fastest, seconds, seconds / ours["query"], both / ours["both"]
 
+    def _fit_row(self, case, ours, peer, seconds, ratio):
+        times = self.times[case.name]
+        inertia = f"{ours['inertia'] / times[peer]['inertia'] - 1:+.2%}" if "inertia" in ours else ""
+        if other := times.get(INEXACT):
+            inertia += (
+                f" ({INEXACT}, inexact: {duration(other['query'])}, {other['inertia'] / ours['inertia'] - 1:+.2%})"
+            )
+        return [case.name, duration(ours["query"]), f"{peer} {duration(seconds)}", verdict(ratio, case.target), inertia]
+
     def tables(self):
-        rows = []
+        rows, fits = [], []
         for case, ours, peer, seconds, ratio, with_build in self.races():
+            if case.job in ("assign", *FITS):
+                fits.append(self._fit_row(case, ours, peer, seconds, ratio))
+                continue
             has_build, calls = (
                 case.job in ("search", "radius", "self") and not case.one_at_a_time,
                 200 if case.one_at_a_time else 1,
@@ -112,6 +131,7 @@ class Results:
         parts = [
             machine(),
             rows and table(header, rows),
+            fits and table(["k-means", "call", "fastest peer", "ratio (target)", "inertia over that peer's"], fits),
             self.limits and table(["what", "measured", "limit"], self.limits),
         ]
         return "\n\n".join(filter(None, parts))

@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.contenders import CONTENDERS, FEW
 
+FITS = ("lloyd", "kmeans", "minibatch")  # the jobs whose answers are centres
 ROUND_SECONDS = 0.1  # short jobs are repeated for this long
 
 _entered = {}  # in the contender's process
@@ -43,9 +44,8 @@ def enter(job, contender, parameters, one_at_a_time, files, dtype):
         def run(built, Q):
             return [run_all(built, q)[0] for q in Q]
 
-    _entered.update(
-        build=build, run=run, digest=fingerprint if job == "drop-in" else lambda all: np.array(all[:FEW]), X=X, Q=Q
-    )
+    digest = fingerprint if job == "drop-in" else np.array if job in FITS else lambda all: np.array(all[:FEW])
+    _entered.update(build=build, run=run, digest=digest, X=X, Q=Q)
 
 
 def timed(function, *arguments):

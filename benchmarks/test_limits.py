@@ -54,6 +54,23 @@ def scratch_megabytes(search):
     return resident_megabytes("VmHWM") - before - (result.distances.nbytes + result.indices.nbytes) / 2**20
 
 
+def kmeans_megabytes(rows, columns, dtype, k):
+    """Beyond 64 bytes a row."""
+    if sys.platform != "linux":
+        raise Absent("reads Linux's /proc")
+    X = uniform(rows, columns, dtype)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident_megabytes("VmRSS")
+    nw.KMeans(k, max_iter=3, random_state=0).fit(X)
+    return resident_megabytes("VmHWM") - before - 64 * rows / 2**20
+
+
+def kmeans_speedup_of_two_threads():
+    X = uniform(100_000, 96)
+    one, two = (best_time(nw.KMeans(256, init=X[:256], max_iter=10, n_jobs=n_jobs).fit, X) for n_jobs in (1, 2))
+    return one / two
+
+
 def speedup_of_two_threads(index_type, columns, queries):
     X, Q = uniform(200_000, columns), uniform(queries, columns, seed=1)
     one, two = (best_time(index_type(X, n_jobs=n_jobs).query, Q, 10) for n_jobs in (1, 2))
@@ -145,6 +162,19 @@ LIMITS = [
     ("scratch MB, a radius search with some 100 million hits", partial(scratch_megabytes, "radius"), 256),
     ("speed of two threads over one", partial(speedup_of_two_threads, nw.BruteForce, 96, 5000), -1.8),
     ("KDTree: the same", partial(speedup_of_two_threads, nw.KDTree, 3, 500_000), -1.8),
+    ("KMeans: the same", kmeans_speedup_of_two_threads, -1.8),
+    *(
+        (
+            f"KMeans MB, less 64 bytes a row: {rows:,} x {columns} {dtype}, k={k}",
+            partial(kmeans_megabytes, rows, columns, dtype, k),
+            256,
+        )
+        for rows, columns, dtype, k in [
+            (600_000, 784, "uint8", 16),
+            (2_000_000, 96, "float16", 64),
+            (10_000_000, 4, "float64", 32),
+        ]
+    ),
     ("CPU time of n_jobs=64 over the default", cpu_time_with_too_many_threads, 1.2),
     ("build time of ten times the rows", partial(build_time_of_ten_times_the_rows, nw.BruteForce, 300_000, 64), 13),
     ("KDTree: the same, to ten million", partial(build_time_of_ten_times_the_rows, nw.KDTree, 1_000_000, 3), 13),

@@ -22,6 +22,7 @@ def test_python_blocks(page, run_python):
         ("point_cloud", "recovered a turn of 12.0 degrees"),
         ("nearest_cities", "Brussels: Amsterdam 173 km, Paris 264 km"),
         ("near_duplicates", "found 500 of the 500 planted pairs, and 0 others"),
+        ("quantise_colours", "307,200 pixels in 16 colours"),
     ],
 )
 def test_examples(example, finding, run_python):

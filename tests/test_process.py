@@ -78,6 +78,11 @@ def test_a_forked_child_has_threads_of_its_own(run_python):
         "index.count_radius(r=1e9)",
         "nw.pairwise_distances(endless(3000, 10**4), metric='minkowski', p=1.5)",
         "nw.topk(endless(1, 2**40), 3)",
+        "nw.KMeans(4000, init=X[:4000], tol=0).fit(X)",
+        "nw.KMeans(3, n_init=10**9).fit(X[:50])",
+        "nw.kmeans_plusplus(X, 100_000)",
+        "nw.kmeans_plusplus(X[:, :2], 400_000)",
+        "nw.MiniBatchKMeans(max_iter=10**6, max_no_improvement=None).fit(X)",
     ],
 )
 def test_ctrl_c(call, run_python):

@@ -18,7 +18,13 @@ class Lloyd:
     has_settled: bool
     variance: float
     def __init__(
-        self, source: PointSet, centres: _Floats, origin: _Floats, order: NDArray[np.int32] | None, groups: int, tolerance: float
+        self,
+        source: PointSet,
+        centres: _Floats,
+        origin: _Floats,
+        order: NDArray[np.int32] | None,
+        groups: int,
+        tolerance: float,
     ) -> None: ...
     def take_steps(self, last_step: int, stops_if_empty: bool, progress: _Progress) -> None: ...
     def assign(self) -> None: ...

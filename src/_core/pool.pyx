@@ -1,6 +1,7 @@
 """The one thread pool.
 
-The calling thread works too, and all threads pull chunks from an atomic cursor. Helpers are bare
+The calling thread works too. Each thread pulls chunks from its own share, by an atomic cursor, and then
+from the others': so in work of many phases, it finds the same rows in its cache each time. Helpers are bare
 threads that never touch Python, so handing them work takes no GIL. Three locks, used as
 semaphores, are the whole protocol:
 
@@ -19,7 +20,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 
 from boundary.tasks cimport ChunkFunction, Crew, Pool, Script
-from kernels.worker cimport Arena, Worker, recycle, release
+from kernels.worker cimport Arena, Worker, recycle, release, share_start
 from platform.atomic cimport clock_seconds, relax_cpu, shared_add, shared_read
 from platform.cpu cimport begin_ieee_arithmetic, end_ieee_arithmetic
 
@@ -37,6 +38,8 @@ cdef extern from "pythread.h" nogil:
 
 cdef enum:
     MOST_HELPERS = 255
+    CURSOR_SPACING = 8  # a cache line
+    CURSOR_ROOM = (MOST_HELPERS + 1) * CURSOR_SPACING
     CYCLES_PER_THREAD = 60000  # less work does not repay waking one (the small-jobs benchmark)
     SPIN_MICROSECONDS = 100  # about what a sleep and a wake-up cost
     KEPT_SCRATCH_BYTES = 16 << 20  # by each thread between calls, since page faults would double a short one
@@ -46,7 +49,8 @@ cdef struct Task:
     ChunkFunction do_chunk
     void* job
     int64_t chunks
-    int64_t cursor
+    int64_t* cursors  # of the shares, CURSOR_SPACING apart
+    int shares
     int64_t stopped
     int64_t exhausted
     PyObject* listener
@@ -61,6 +65,7 @@ cdef struct Team:
 cdef struct Participant:
     Worker worker
     Task* task
+    int share
     bint is_caller
 
 cdef struct Helper:
@@ -68,6 +73,7 @@ cdef struct Helper:
     Lock start
     Lock done
     Task* task
+    int share
     Arena scratch
 
 cdef Helper[MOST_HELPERS] helpers
@@ -109,22 +115,25 @@ cdef void work(Participant* participant, Arena* kept) noexcept nogil:
     cdef Arena* scratch = &participant.worker.scratch
     cdef Task* task = participant.task
     cdef int64_t chunk
+    cdef int turn, share
     cdef uint64_t arithmetic = begin_ieee_arithmetic()
     scratch[0] = kept[0]
-    while not should_stop(&participant.worker):
-        chunk = shared_add(&task.cursor, 1)
-        if chunk >= task.chunks:
-            break
-        task.do_chunk(task.job, chunk, &participant.worker)
-        recycle(scratch)
+    for turn in range(task.shares):
+        share = (participant.share + turn) % task.shares
+        while not should_stop(&participant.worker):
+            chunk = shared_add(task.cursors + share * CURSOR_SPACING, 1)
+            if chunk >= share_start(task.chunks, share + 1, task.shares):
+                break
+            task.do_chunk(task.job, chunk, &participant.worker)
+            recycle(scratch)
     end_ieee_arithmetic(arithmetic)
     if scratch.slab != NULL and scratch.slab.size > KEPT_SCRATCH_BYTES:
         release(scratch)
     kept[0] = Arena(scratch.slab, 0, False)
 
 
-cdef inline Participant join(Task* task, bint is_caller) noexcept nogil:
-    return Participant(Worker(Arena(NULL, 0, False), should_stop), task, is_caller)
+cdef inline Participant join(Task* task, int share, bint is_caller) noexcept nogil:
+    return Participant(Worker(Arena(NULL, 0, False), should_stop), task, share, is_caller)
 
 
 cdef bint acquire_soon(Lock lock) noexcept nogil:
@@ -142,14 +151,14 @@ cdef void serve(void* argument) noexcept nogil:
     while True:
         if not acquire_soon(helper.start):
             PyThread_acquire_lock(helper.start, True)
-        participant = join(helper.task, False)
+        participant = join(helper.task, helper.share, False)
         work(&participant, &helper.scratch)
         PyThread_release_lock(helper.done)
 
 
 cdef Helper new_helper() noexcept:
     return Helper(
-        PyThread_allocate_lock(), PyThread_allocate_lock(), PyThread_allocate_lock(), NULL, Arena(NULL, 0, False)
+        PyThread_allocate_lock(), PyThread_allocate_lock(), PyThread_allocate_lock(), NULL, 0, Arena(NULL, 0, False)
     )
 
 
@@ -181,13 +190,17 @@ cdef void work_as_caller(Participant* caller) noexcept nogil:
 
 cdef void lead(Task* task, int wanted, int hired) noexcept nogil:
     cdef Helper* team[MOST_HELPERS]
-    cdef Participant caller = join(task, True)
+    cdef Participant caller = join(task, 0, True)
+    cdef int64_t[CURSOR_ROOM] cursors
     cdef int i, size = 0
+    task.cursors, task.shares = &cursors[0], max(wanted, 0) + 1
+    for i in range(task.shares):
+        cursors[i * CURSOR_SPACING] = share_start(task.chunks, i, task.shares)
     for i in range(hired):
         if size < wanted and PyThread_acquire_lock(helpers[i].reserved, False):
             team[size] = &helpers[i]
             size += 1
-            helpers[i].task = task
+            helpers[i].task, helpers[i].share = task, size
             PyThread_release_lock(helpers[i].start)
     work_as_caller(&caller)
     for i in range(size):
@@ -205,14 +218,14 @@ cdef int check_memory(const Task* task) except -1:
 
 cdef bint run_phase(Crew* crew, ChunkFunction do_chunk, void* job, Py_ssize_t chunks) noexcept nogil:
     cdef Team* team = <Team*>crew
-    team.task.do_chunk, team.task.job, team.task.chunks, team.task.cursor = do_chunk, job, chunks, 0
+    team.task.do_chunk, team.task.job, team.task.chunks = do_chunk, job, chunks
     lead(&team.task, <int>min(team.wanted, chunks - 1), team.hired)
     return not team.task.stopped
 
 
 cdef int conduct(Script script, void* job, int threads, object progress, const int64_t* done) except -1:
     cdef Listener listener = Listener.__new__(Listener)
-    cdef Task task = Task(NULL, NULL, 0, 0, 0, 0, <PyObject*>listener, clock_seconds() + POLL_MICROSECONDS * 1e-6)
+    cdef Task task = Task(NULL, NULL, 0, NULL, 0, 0, 0, <PyObject*>listener, clock_seconds() + POLL_MICROSECONDS * 1e-6)
     cdef Team team = Team(Crew(run_phase), task, min(threads - 1, <int>MOST_HELPERS), 0)
     cdef uint64_t arithmetic
     listener.progress, listener.done = progress, done
@@ -235,13 +248,14 @@ cdef void run_only_phase(void* job, Crew* crew) noexcept nogil:
 cdef int run(
     ChunkFunction do_chunk, void* job, Py_ssize_t chunks, int threads, object progress, const int64_t* done
 ) except -1:
-    cdef Task phase = Task(do_chunk, job, chunks, 0, 0, 0, NULL, 0)
+    cdef Task phase = Task(do_chunk, job, chunks, NULL, 0, 0, 0, NULL, 0)
     return conduct(run_only_phase, &phase, <int>min(threads, chunks), progress, done)
 
 
 cdef int run_briefly(ChunkFunction do_chunk, void* job) except -1:
-    cdef Task task = Task(do_chunk, job, 1, 0, 0, 0, NULL, 0)
-    cdef Participant unlistening = join(&task, False)
+    cdef int64_t cursor = 0
+    cdef Task task = Task(do_chunk, job, 1, &cursor, 1, 0, 0, NULL, 0)
+    cdef Participant unlistening = join(&task, 0, False)
     work_as_caller(&unlistening)
     return check_memory(&task)
 

@@ -56,7 +56,9 @@ class Estimator:
     @classmethod
     def _metadata(cls) -> dict[str, list[str]]:
         methods = {name: _defaults(getattr(cls, name)) for name in _ROUTED_METHODS if hasattr(cls, name)}
-        return {name: taken for name, all in methods.items() if (taken := [one for one in all if one not in ("X", "y")])}
+        return {
+            name: taken for name, all in methods.items() if (taken := [one for one in all if one not in ("X", "y")])
+        }
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -163,7 +165,9 @@ class Transformer(Estimator):
         if container == "default":
             return output
         if not isinstance(output, np.ndarray):
-            raise ValueError(f"{container.capitalize()} output does not support sparse data: use set_output(transform='default')")
+            raise ValueError(
+                f"{container.capitalize()} output does not support sparse data: use set_output(transform='default')"
+            )
         frame, names = importlib.import_module(container).DataFrame, self.get_feature_names_out()
         if container == "polars":
             return frame(output, schema=names.tolist(), orient="row")

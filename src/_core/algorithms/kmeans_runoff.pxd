@@ -14,10 +14,11 @@ from kernels.cluster_types cimport (
 from kernels.exact cimport Point, pair_key, point_scratch_bytes
 from kernels.frame cimport mapping_bytes, read_mapped
 from kernels.margins cimport Margins, cutoff_for, lower_of, margins_for, upper_of
+from kernels.matrix cimport address
 from kernels.metric cimport SQEUCLIDEAN, Metric, make_metric
 from kernels.points cimport PointHeader, rough_rounding, rough_squared_norm, write_point_image
 from kernels.ranking cimport precedes
-from kernels.reading cimport prefetch_row
+from kernels.reading cimport prefetch_row, prefetch_span
 from kernels.terms cimport Squares, add_term_quickly
 from kernels.vectors cimport lane_sum, store
 from kernels.worker cimport Arena, padded, take, take_zeroed
@@ -88,11 +89,15 @@ cdef inline void measure_roughly(
     cdef const float* centres = ballot.assignment.codebook.images
     cdef Py_ssize_t i, j, width = padded(points.rows.columns), ahead = min(PREFETCHED_ROW_BYTES // (4 * width) + 1, 16)
     cdef bint is_wide = ahead < RUNOFF_POINTS  # then each image is used while it is in the cache
+    cdef Py_ssize_t row, share
     cdef const char* record
+    cdef const char* next_row
     cdef float* image
     for i in range(runoff.size):
-        if i + ahead < later_count:
-            prefetch_row(&points.rows, ballot.start + ballot.nominations.slots[later[i + ahead]])
+        row = ballot.start + ballot.nominations.slots[later[min(i + ahead, later_count - 1)]]
+        next_row = address(&points.rows, row, 0)
+        if not is_wide:
+            prefetch_row(&points.rows, row)
         image = runoff.images + (0 if is_wide else i * width)
         write_point_image(&points, ballot.start + runoff.slots[i], runoff.values, image)
         if points.form == CODE_RECORDS:
@@ -100,7 +105,10 @@ cdef inline void measure_roughly(
             squared_norms[i] = (<const PointHeader*>record).squared_norm
         else:
             squared_norms[i] = rough_squared_norm(image, width)
+        share = <int32_t>(width * points.rows.itemsize) // (runoff.starts[i + 1] - runoff.starts[i]) if is_wide else 0
         for j in range(runoff.starts[i], runoff.starts[i + 1] if is_wide else 0):
+            # A share of the row each time: the processor drops most of a long burst.
+            prefetch_span(next_row + (j - runoff.starts[i]) * share, share)
             runoff.sums[j] = rough_squares(image, centres + runoff.places[j] * width, width)
     for j in range(0 if is_wide else runoff.starts[runoff.size]):
         runoff.sums[j] = rough_squares(

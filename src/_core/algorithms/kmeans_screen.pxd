@@ -116,9 +116,12 @@ cdef inline never_inlined sift_groups(
             for v in range(PANEL_VECTORS):
                 uppers[v] = min_f32(upper_of(&lineup.margins[v], sifted.least[v]), infinite_if_far(uppers[v]))
                 cutoffs[v] = cutoff_for(&lineup.margins[v], uppers[v])
-            if points.form == CODE_RECORDS:
+            # Constant arguments drop what is not needed. Without codes, the least high score is the least low one.
+            if points.form == CODE_RECORDS and assignment.uppers != NULL:
                 sift_span(lows, span, cutoffs, sifted.passed, sifted.least, sifted.least_failed)
-            elif assignment.uppers != NULL:  # without doubts, the least high score is the least low one
+            elif points.form == CODE_RECORDS:
+                sift_span(lows, span, cutoffs, sifted.passed, sifted.least, NULL)
+            elif assignment.uppers != NULL:
                 sift_span(lows, span, cutoffs, sifted.passed, NULL, sifted.least_failed)
             else:
                 sift_span(lows, span, cutoffs, sifted.passed, NULL, NULL)

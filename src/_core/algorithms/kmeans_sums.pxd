@@ -42,7 +42,7 @@ cdef inline double* account_of(const Ledger* ledger, Py_ssize_t segment, Py_ssiz
 cdef inline always_inlined write_entries(
     const Ledger* ledger, Py_ssize_t columns, const double* values, Py_ssize_t count, double* entries
 ) noexcept nogil:
-    """What each point adds to an account for each unit of its weight. The last two extras stay zero."""
+    """What each point adds to an account for each unit of its weight, but for signs."""
     cdef const double* origin = ledger.origin
     cdef double unit = ledger.points.unit
     cdef double* entry
@@ -51,24 +51,28 @@ cdef inline always_inlined write_entries(
         entry = entries + i * ledger_width(columns)
         for j in range(columns):
             entry[j] = (values[i * columns + j] - origin[j]) * unit
-        entry[columns], entry[columns + 1] = 1, sum_of_squares(entry, columns)
+        entry[columns] = entry[columns + 2] = 1
+        entry[columns + 1] = entry[columns + 3] = sum_of_squares(entry, columns)
 
 
 cdef inline always_inlined add_entry(
-    double* account, const double* entry, double weight, Py_ssize_t width
+    double* account, const double* entry, const double* signs, double weight, Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t j
     for j from 0 <= j < width by F64_LANES:
-        store(account + j, <f64v>(load_f64(account + j) + load_f64(entry + j) * splat_f64(weight)))
+        store(
+            account + j, <f64v>(load_f64(account + j) + load_f64(entry + j) * (load_f64(signs + j) * splat_f64(weight)))
+        )
 
 
 cdef inline void enter_rows(
-    const Ledger* shared, Py_ssize_t segment, const int64_t* rows, Py_ssize_t count, double* values, double* entries
+    const Ledger* shared, Py_ssize_t segment, const int64_t* rows, Py_ssize_t count, double* values, double* entries,
+    const double* signs,
 ) noexcept nogil:
+    """The signs of an arrival are followed by those of a departure."""
     cdef Ledger ledger = shared[0]
     cdef Py_ssize_t i, columns = ledger.points.rows.columns, width = ledger_width(columns)
     cdef double* table = account_of(&ledger, segment, 0)
-    cdef double* account
     cdef double weight
     read_points(ledger.points, rows, count, values)
     if columns == 2:  # constant widths unroll
@@ -79,12 +83,9 @@ cdef inline void enter_rows(
         write_entries(&ledger, columns, values, count, entries)
     for i in range(count):
         weight = weight_of(ledger.points, rows[i])
-        add_entry(table + ledger.labels[rows[i]] * width, entries + i * width, weight, width)
+        add_entry(table + ledger.labels[rows[i]] * width, entries + i * width, signs, weight, width)
         if not ledger.starts_afresh:
-            account = table + ledger.entered[rows[i]] * width
-            add_entry(account, entries + i * width, -weight, width)
-            account[columns + 2] += weight
-            account[columns + 3] += weight * entries[i * width + columns + 1]
+            add_entry(table + ledger.entered[rows[i]] * width, entries + i * width, signs + width, weight, width)
         ledger.entered[rows[i]] = ledger.labels[rows[i]]
 
 
@@ -95,11 +96,14 @@ cdef inline void enter_moves(const Ledger* ledger, Py_ssize_t segment, Worker* w
     )
     cdef double* values = <double*>take(&worker.scratch, batch * columns * sizeof(double))
     cdef double* entries = <double*>take_zeroed(&worker.scratch, batch * width * sizeof(double))
+    cdef double* signs = <double*>take(&worker.scratch, 2 * width * sizeof(double))
     cdef int32_t[BATCH_ROOM] offsets
     cdef int64_t[BATCH_ROOM] rows
     cdef unsigned moved
     if worker.scratch.exhausted:
         return
+    for i in range(width):
+        signs[i], signs[width + i] = i < columns + 2, -1 if i < columns + 2 else 1
     if ledger.starts_afresh:
         memset(account_of(ledger, segment, 0), 0, ledger.clusters * width * sizeof(double))
     for row from share_start(ledger.points.rows.rows, segment, ledger.segments) <= row < stop by F32_LANES:
@@ -111,7 +115,7 @@ cdef inline void enter_moves(const Ledger* ledger, Py_ssize_t segment, Worker* w
             for i in range(count):
                 rows[i] = offsets[i]
             for i from 0 <= i < count by batch:
-                enter_rows(ledger, segment, rows + i, min(count - i, batch), values, entries)
+                enter_rows(ledger, segment, rows + i, min(count - i, batch), values, entries, signs)
             count = 0
             if worker.should_stop(worker):
                 return
@@ -125,10 +129,13 @@ cdef inline bint write_mean(
     The total's first sum makes way for the length that the mean had before it was mapped, or 1.
     """
     cdef Py_ssize_t j, segment, columns = ledger.points.rows.columns, width = ledger_width(columns)
+    cdef const double* part
     cdef double length = 1, per_unit = 1 / ledger.points.unit
     memset(account, 0, width * sizeof(double))
     for segment in range(ledger.segments):
-        add_entry(account, account_of(ledger, segment, cluster), 1, width)
+        part = account_of(ledger, segment, cluster)
+        for j in range(width):
+            account[j] += part[j]
     cdef double weight = account[columns], mass = account[columns + 1]
     if weight > 0:
         for j in range(columns):

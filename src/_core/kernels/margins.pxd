@@ -226,10 +226,7 @@ cdef inline always_inlined sift_span(
         for v in range(PANEL_VECTORS):
             low = lows[i * PANEL_VECTORS + v]
             bits[v] = pick_by_at_most(low, cutoffs[v], bits[v] | bit, bits[v])
-            failed[v] = min_f32(
-                f32_of_bits(pick_by_at_most(low, cutoffs[v], bits_of_f32(splat_f32(FLT_MAX)), bits_of_f32(low))),
-                failed[v],
-            )
+            failed[v] = min_if_above(low, cutoffs[v], failed[v])
             all[v] = min_f32(low, all[v])
         bit = bit + bit
     for v in range(PANEL_VECTORS):

@@ -28,6 +28,7 @@
 
 #ifndef pick_by_at_most
 #define pick_by_at_most(a, b, yes, no) (((yes) & ~is_less(b, a)) | ((no) & is_less(b, a)))
+#define min_if_above(a, b, least) f32_of_bits(pick_by_at_most(a, b, bits_of_f32(least), bits_of_f32(min_f32(a, least))))
 #endif
 
 #define CODE_RUN (SUMS_IN_HALVES ? 16 : 8192)

@@ -78,6 +78,7 @@ cdef extern from "platform/simd.h" nogil:
     i32v count_if_less(i32v counts, f32v a, f32v b)
     i64v pick_by_less(i64v a, i64v b, i64v if_less, i64v otherwise)
     i32v pick_by_at_most(f32v a, f32v b, i32v if_at_most, i32v otherwise)  # neither is NaN
+    f32v min_if_above(f32v a, f32v b, f32v least)  # the lesser of a and least where a > b, else least
     # ...or a bit for each.
     unsigned at_most_f32(f32v, f32v)
     unsigned at_most_f64(f64v, f64v)

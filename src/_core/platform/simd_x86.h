@@ -59,6 +59,7 @@ static inline i32v squared_byte_gaps(i32v a, i32v b) {
 #define pick_by_less(a, b, yes, no) ((i64v)_mm512_mask_blend_epi64(less_lanes(a, b), (__m512i)(no), (__m512i)(yes)))
 #define pick_by_at_most(a, b, yes, no) \
     ((i32v)_mm512_mask_blend_epi32(_mm512_cmp_ps_mask(a, b, _CMP_LE_OQ), (__m512i)(no), (__m512i)(yes)))
+#define min_if_above(a, b, least) _mm512_mask_min_ps(least, _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ), a, least)
 #define compress_i64(v, mask) ((i64v)_mm512_mask_compress_epi64((__m512i)(v), mask, (__m512i)(v)))
 #define store_first(to, v, count) _mm512_mask_storeu_pd(to, (count) < 8 ? (1 << (count)) - 1 : 255, v)
 #define widen_u8(from) _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadu_si64(from)))

@@ -109,7 +109,9 @@ class BaseKMeans(Transformer):
         rows = self._as_known_rows(X)
         if self._is_spherical:
             check_values(X, rows, "X", metric_for(True), self.n_jobs)
-        distances = pairwise_distances(on_unit_sphere(rows) if self._is_spherical else X, self._centres(), n_jobs=self.n_jobs)
+        distances = pairwise_distances(
+            on_unit_sphere(rows) if self._is_spherical else X, self._centres(), n_jobs=self.n_jobs
+        )
         return self._in_container(distances.astype(np.float32) if rows.dtype == np.float32 else distances, X)
 
     def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Labels:

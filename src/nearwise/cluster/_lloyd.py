@@ -40,7 +40,9 @@ def run_lloyd(
     if has_moved:
         lloyd.assign()
     inertia = arranged.core.inertia(lloyd.centres, lloyd.labels)
-    return Run(lloyd.centres, lloyd.labels, inertia, lloyd.steps, has_converged, was_stopped, has_moved or lloyd.has_empty)
+    return Run(
+        lloyd.centres, lloyd.labels, inertia, lloyd.steps, has_converged, was_stopped, has_moved or lloyd.has_empty
+    )
 
 
 def _reseed(arranged: Arranged, lloyd: Lloyd, inertia_to_beat: float) -> float:
@@ -53,12 +55,12 @@ def _reseed(arranged: Arranged, lloyd: Lloyd, inertia_to_beat: float) -> float:
         return 0
     errors, weights = np.empty(len(lloyd.labels)), arranged.points.weights
     inertia = arranged.core.inertia(lloyd.assigned, lloyd.labels, errors)
-    if not 0 < inertia < inertia_to_beat:
-        return math.inf if inertia == 0 and lloyd.has_moved else 0
+    if inertia == 0 or inertia_to_beat <= inertia < math.inf:
+        return 0
     if weights is not None:
         errors[weights == 0] = 0
     empty = np.flatnonzero(lloyd.weights <= 0)
     furthest, rows = topk(errors, len(empty), largest=True, n_jobs=arranged.points.n_jobs)
     rows = rows[furthest > 0]
     lloyd.reseed(rows, empty[: len(rows)])
-    return inertia
+    return inertia if inertia < math.inf else math.inf  # a start may be too far away to measure

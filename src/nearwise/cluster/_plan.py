@@ -52,7 +52,7 @@ def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) ->
     count, columns = rows.shape
     costs = {}
     if allows_blocks and columns <= _MOST_BLOCK_COLUMNS:
-        costs[Form.BLOCKS, False] = plain = 1.2 * columns + clusters * pair_cost(Form.BLOCKS, columns)
+        costs[Form.BLOCKS, False] = plain = 0.1 * columns * (columns + 8) + clusters * pair_cost(Form.BLOCKS, columns)
         if plain * count < _SMALL_JOB_CYCLES:
             return Form.BLOCKS, False
         tree_bytes = columns * (rows.itemsize + 1) + 8

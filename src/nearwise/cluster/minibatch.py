@@ -111,7 +111,10 @@ class MiniBatchKMeans(BaseKMeans):
         else:
             state, has_converged = self._descend(points, tried[0], source, None)
         self._keep_state(X, points, state, source)
-        self.n_iter_, self.converged_ = math.ceil(state.steps * self._batch_rows(points) / len(points.rows)), has_converged
+        self.n_iter_, self.converged_ = (
+            math.ceil(state.steps * self._batch_rows(points) / len(points.rows)),
+            has_converged,
+        )
         if not self.compute_labels:
             self.inertia_ = points.in_given_units(state.inertia * points.total_weight())
         return self
@@ -154,7 +157,9 @@ class MiniBatchKMeans(BaseKMeans):
         unweighted = points._replace(weights=None, weight_exponent=0)
         for _ in range(as_count(self.max_iter, "max_iter") * count // size):
             draws = source.random(size)
-            rows = (draws * count).astype(np.int64) if totals is None else totals.searchsorted(draws * totals[-1], "right")
+            rows = (
+                (draws * count).astype(np.int64) if totals is None else totals.searchsorted(draws * totals[-1], "right")
+            )
             yield unweighted.subset(np.minimum(rows, count - 1))
 
     def _descend(
@@ -203,7 +208,9 @@ class MiniBatchKMeans(BaseKMeans):
 
     def _revive(self, batch: Points, means: Floats, weights: Floats, source: Random) -> None:
         """Move the idlest centres, up to one for each two rows of the batch, to some of those rows."""
-        idle = np.flatnonzero(weights < min(as_non_negative(self.reassignment_ratio, "reassignment_ratio"), 1) * weights.max())
+        idle = np.flatnonzero(
+            weights < min(as_non_negative(self.reassignment_ratio, "reassignment_ratio"), 1) * weights.max()
+        )
         if not len(idle):
             return
         rows = np.arange(len(batch.rows)) if batch.weights is None else np.flatnonzero(batch.weights)
