@@ -1,5 +1,7 @@
 """k-means takes exactly Lloyd's steps, on every internal path, with one answer everywhere."""
 
+import itertools
+
 import datasets
 import numpy as np
 import pytest
@@ -64,7 +66,7 @@ def assert_lloyd(X, start, weights=None, steps=8):
     seen, k = [start.astype(float)], len(start)
     model = nw.KMeans(k, init=start, max_iter=steps, tol=0, callback=seen.append).fit(X, sample_weight=weights)
     weights = np.ones(len(X)) if weights is None else weights
-    for before, after in zip(seen, seen[1:], strict=False):
+    for before, after in itertools.pairwise(seen):
         labels = squares(X, before).argmin(axis=1)
         if np.bincount(labels, weights, k).all():
             sizes = means(np.abs(X).max(axis=1, keepdims=True), labels, weights, k)
@@ -215,7 +217,7 @@ def test_spherical(level, path, rng):
     model = nw.KMeans(9, spherical=True, random_state=0, callback=seen.append).fit(
         X * 2.0 ** rng.integers(-9, 9, (900, 1))
     )
-    for before, after in zip(seen, seen[1:], strict=False):
+    for before, after in itertools.pairwise(seen):
         sums = ((unit @ before.T).argmax(axis=1) == np.arange(9)[:, None]) @ unit
         np.testing.assert_allclose(after, sums / np.linalg.norm(sums, axis=1, keepdims=True), 0, 1e-13)
     np.testing.assert_array_equal(model.predict(X)[1:], (unit @ seen[-1].T).argmax(axis=1)[1:])

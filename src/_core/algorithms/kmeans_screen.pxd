@@ -267,7 +267,7 @@ cdef inline void assign_records(
     ballot.records = records_from(assignment.points, start, stop, ballot.voters, ballot.voter_count, &worker.scratch)
     if worker.scratch.exhausted:
         return
-    if cost < cost_of_all and assignment.groups > 1:
+    if 0.8 * cost < cost_of_all and assignment.groups > 1:  # tighter upper bounds will close some
         screen_open_groups(&ballot)
     else:
         screen_groups(&ballot, ballot.voters, ballot.voter_count, 0, assignment.groups)
