@@ -1,27 +1,74 @@
 """Exact nearest-neighbour search and k-means, fast, with one answer everywhere."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from nearwise._config import show_config
 from nearwise._sklearn import ConvergenceWarning, NotFittedError
 from nearwise._version import __version__
-from nearwise.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
 from nearwise.distances import pairwise_distances
 from nearwise.indexes import BallTree, BruteForce, Index, KDTree, Neighbors, RadiusNeighbors
 from nearwise.selection import topk
+
+if TYPE_CHECKING:
+    from nearwise.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
+    from nearwise.learn import (
+        Explanation,
+        KNeighborsClassifier,
+        KNeighborsRegressor,
+        KNeighborsTransformer,
+        NearestNeighbors,
+        RadiusNeighborsClassifier,
+        RadiusNeighborsRegressor,
+        RadiusNeighborsTransformer,
+        TuningResult,
+        kneighbors_graph,
+        radius_neighbors_graph,
+        tune_k,
+    )
 
 __all__ = [
     "BallTree",
     "BruteForce",
     "ConvergenceWarning",
+    "Explanation",
     "Index",
     "KDTree",
     "KMeans",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
     "MiniBatchKMeans",
+    "NearestNeighbors",
     "Neighbors",
     "NotFittedError",
     "RadiusNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "TuningResult",
     "__version__",
     "kmeans_plusplus",
+    "kneighbors_graph",
     "pairwise_distances",
+    "radius_neighbors_graph",
     "show_config",
     "topk",
+    "tune_k",
 ]
+
+_MODULES = ("cluster", "learn", "plot", "spatial")
+
+
+def __getattr__(name: str) -> Any:
+    """Estimators and optional modules load on first use, which keeps the import short for those who only search."""
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = found = getattr(__getattr__("cluster" if "kmeans" in name.lower() else "learn"), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_MODULES})

@@ -40,6 +40,24 @@ def _requester(method: str) -> Callable[..., Any]:
     return set_request
 
 
+def as_samples(X: Any) -> Array:
+    """`as_rows`, with the phrases added to its errors by which scikit-learn's checks and users know them."""
+    try:
+        return as_rows(X, "X")
+    except (TypeError, ValueError) as error:
+        if "complex" in str(error):
+            raise ValueError(f"Complex data not supported: {error}") from None
+        if "no columns" in str(error):
+            raise ValueError(f"{error}: 0 feature(s) (shape={np.shape(X)}) while a minimum of 1 is required.") from None
+        if "two dimensions" in str(error):
+            raise ValueError(f"Reshape your data. {error}") from None
+        if "must hold real numbers, but has" in str(error):
+            raise TypeError(
+                f"{error}: each value of this argument must be neither a string nor an object, but a number"
+            ) from None
+        raise
+
+
 class Estimator:
     """Parameters are stored as given, and checked by ``fit``."""
 
@@ -59,6 +77,11 @@ class Estimator:
         return {
             name: taken for name, all in methods.items() if (taken := [one for one in all if one not in ("X", "y")])
         }
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """For constructors, which pass their ``locals()``."""
+        self.__dict__.update(arguments)
+        del self.__dict__["self"]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -125,7 +148,7 @@ class Estimator:
     def _as_known_rows(self, X: ArrayLike) -> Array:
         """Rows like those that it was fitted on. Their values are not yet checked."""
         self._check_fitted()
-        rows = as_rows(X, "X")
+        rows = as_samples(X)
         self._check_columns(X, rows.shape[1])
         return rows
 
@@ -133,7 +156,9 @@ class Estimator:
 class Transformer(Estimator):
     """An estimator whose ``transform`` makes numbered features."""
 
-    _n_features_out: int
+    @property
+    def _n_features_out(self) -> int:
+        raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -71,6 +71,10 @@ _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "inf
 _NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 
 
+def is_known_metric(name: str) -> bool:
+    return name in METRICS or name in _ALIASES
+
+
 def resolve_metric(name: str, p: float = 2) -> Metric:
     if not isinstance(name, str):
         raise TypeError(f"metric must be a name such as 'euclidean', not {type(name).__name__}")

@@ -50,4 +50,4 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 def setting(name: str, default: Any) -> Any:
     """From ``sklearn.set_config``, which cannot have been called if scikit-learn is not loaded."""
-    return sys.modules["sklearn"].get_config()[name] if "sklearn" in sys.modules else default
+    return sys.modules["sklearn"].get_config().get(name, default) if "sklearn" in sys.modules else default

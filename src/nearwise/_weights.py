@@ -1,5 +1,7 @@
 """Checking a weight for each row."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -19,3 +21,10 @@ def as_weights(weights: ArrayLike | None, count: int) -> NDArray[np.float64] | N
     if count and not checked.any():
         raise ValueError("sample_weight is zero for every row")
     return checked
+
+
+def normalise(weights: NDArray[np.float64]) -> int:
+    """Bring the greatest to at most 1, exactly, so that no sum overflows. Returns the power of two taken out."""
+    exponent = math.frexp(weights.max(initial=0))[1]
+    np.ldexp(weights, -exponent, out=weights)
+    return exponent

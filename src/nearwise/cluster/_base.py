@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from nearwise import _sklearn
 from nearwise._arguments import as_bool, as_count, as_n_jobs
 from nearwise._arrays import Array
-from nearwise._estimator import Transformer
+from nearwise._estimator import Transformer, as_samples
 from nearwise._random import Random, Seed
 from nearwise._rows import as_rows, check_labels, check_values, column_labels
 from nearwise.cluster._points import Arranged, Floats, Labels, Points, metric_for
@@ -30,6 +30,10 @@ class BaseKMeans(Transformer):
     n_clusters: int
     init: Init
     n_init: int | str
+    max_iter: int
+    tol: float
+    verbose: int
+    progress: bool
     random_state: Seed
     spherical: bool
     callback: Callback | None
@@ -40,7 +44,7 @@ class BaseKMeans(Transformer):
     fit: Callable[..., Self]
 
     def _training_points(self, X: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Points, int]:
-        rows, is_spherical = as_rows(X, "X"), as_bool(self.spherical, "spherical")
+        rows, is_spherical = as_samples(X), as_bool(self.spherical, "spherical")
         clusters = as_n_clusters(self.n_clusters, len(rows))
         if isinstance(self.init, str) and self.init not in ("k-means++", "random"):
             raise ValueError(f"init must be 'k-means++', 'random', an array or a callable, not {self.init!r}")
@@ -82,7 +86,7 @@ class BaseKMeans(Transformer):
         self._remember_columns(X, centres.shape[1])
 
     @property
-    def _n_features_out(self) -> int:  # type: ignore[override]
+    def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
     def _centres(self) -> Floats:

@@ -12,7 +12,7 @@ from nearwise._core import engine_lloyd, engine_scan, engine_tree
 from nearwise._core.engine_points import PointSet
 from nearwise._metrics import METRICS, Metric
 from nearwise._rows import check_values
-from nearwise._weights import as_weights
+from nearwise._weights import as_weights, normalise
 from nearwise.cluster import _plan
 from nearwise.cluster._plan import Form
 
@@ -46,11 +46,9 @@ class Points(NamedTuple):
     ) -> "Points":
         if len(rows) > _MOST_ROWS:
             raise ValueError(f"X has {len(rows):,} rows, but k-means takes at most {_MOST_ROWS:,} at once")
-        metric, weights, exponent = metric_for(is_spherical), as_weights(sample_weight, len(rows)), 0
+        metric, weights = metric_for(is_spherical), as_weights(sample_weight, len(rows))
         greatest = check_values(X, rows, "X", metric, n_jobs)
-        if weights is not None:
-            exponent = math.frexp(weights.max(initial=0))[1]
-            np.ldexp(weights, -exponent, out=weights)
+        exponent = 0 if weights is None else normalise(weights)
         return cls(rows, metric, n_jobs, 1.0 if is_spherical else greatest, weights, exponent)
 
     @property

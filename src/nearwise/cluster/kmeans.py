@@ -78,6 +78,8 @@ class KMeans(BaseKMeans):
     array([0], dtype=int32)
     """
 
+    algorithm: str
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -95,9 +97,7 @@ class KMeans(BaseKMeans):
         progress: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = n_clusters, init, n_init, max_iter, tol
-        self.verbose, self.random_state, self.copy_x, self.algorithm = verbose, random_state, copy_x, algorithm
-        self.spherical, self.callback, self.progress, self.n_jobs = spherical, callback, progress, n_jobs
+        self._store(locals())
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres. ``y`` is ignored, and a row of weight w counts as w copies of it."""

@@ -51,7 +51,8 @@ class MiniBatchKMeans(BaseKMeans):
     init_size : int, optional
         The rows that a start is chosen from: three batches by default, and never fewer than the clusters.
     n_init : int or "auto", default "auto"
-        The number of starts, of which only the best is run. "auto" is 3 for "random" and for a callable, and otherwise 1.
+        The number of starts, of which only the best is run. "auto" is 3 for "random" and for a callable,
+        and otherwise 1.
     reassignment_ratio : float, default 0.01
         A centre that has seen less than this share of the busiest one's weight moves to a random row.
 
@@ -71,6 +72,12 @@ class MiniBatchKMeans(BaseKMeans):
     array([[ 2.],
            [11.]])
     """
+
+    batch_size: int
+    compute_labels: bool
+    max_no_improvement: int | None
+    init_size: int | None
+    reassignment_ratio: float
 
     def __init__(
         self,
@@ -92,11 +99,7 @@ class MiniBatchKMeans(BaseKMeans):
         progress: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_clusters, self.init, self.max_iter, self.batch_size = n_clusters, init, max_iter, batch_size
-        self.verbose, self.compute_labels, self.random_state, self.tol = verbose, compute_labels, random_state, tol
-        self.max_no_improvement, self.init_size, self.n_init = max_no_improvement, init_size, n_init
-        self.reassignment_ratio, self.spherical, self.callback = reassignment_ratio, spherical, callback
-        self.progress, self.n_jobs = progress, n_jobs
+        self._store(locals())
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres from batches drawn at random, in proportion to the rows' weights."""

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearwise import _config
 from nearwise._arguments import as_bool, as_k, as_leaf_size, as_n_jobs
-from nearwise._arrays import Array, as_real_array, describe_place, first_place
+from nearwise._arrays import Array, as_real_array
 from nearwise._core import engine_radius, engine_search
 from nearwise._fitting import fit_metric
 from nearwise._metrics import Mapping, Metric, resolve_metric
 from nearwise._progress import with_progress_bar
+from nearwise._radii import as_radii
 from nearwise._rows import as_rows, check_labels, check_values, checked_copy, column_labels, wrapped
 from nearwise.indexes._stock import Source, Stock
 from nearwise.indexes.results import Neighbors, Order, RadiusNeighbors
@@ -221,21 +222,7 @@ class BaseIndex(ABC):
         return wrapped(queries, self._metric), len(queries) if queries.ndim == 2 else 1
 
     def _as_radii(self, r: ArrayLike | None, name: str, count: int) -> NDArray[np.float64]:
-        if r is None:
-            raise TypeError(f"{name} must be given, as a number")
-        radii = as_real_array(r, name)
-        if radii.shape not in ((), (count,)):
-            each = "" if count == 1 else f", or one for each of the {count} queries"
-            raise ValueError(f"{name} must be one number{each}, but has shape {radii.shape}")
-        radii = np.ascontiguousarray(radii, np.float64)
-        least = -math.inf if self._metric.name == "inner_product" else 0
-        if len(radii) and not (radii[0] if len(radii) == 1 else radii.min()) >= least:
-            place = first_place(radii, lambda block: ~(block >= least)) or ()
-            where = f" at {describe_place(place)}" if len(radii) > 1 else ""
-            raise ValueError(
-                f"{name} must not be {'NaN' if least else 'negative or NaN'}, but is {radii[place]}{where}"
-            )
-        return radii
+        return as_radii(r, name, count, self._metric.name == "inner_product")
 
     def _as_flags(self, allowed: ArrayLike | None) -> NDArray[np.bool_] | None:
         if allowed is None:

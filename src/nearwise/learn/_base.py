@@ -1,0 +1,230 @@
+"""What every neighbours estimator shares: fitting its finder, and searching it a chunk at a time."""
+
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearwise import _sklearn
+from nearwise._arguments import as_count, as_n_jobs
+from nearwise._arrays import Array
+from nearwise._estimator import Estimator, as_samples
+from nearwise._radii import as_radii
+from nearwise.learn._features import Features, Table
+from nearwise.learn._finders import Finder, Flags, Found, check_distances
+from nearwise.learn._frames import is_frame, row_labels
+from nearwise.learn._metric_choice import MetricChoice
+from nearwise.learn._scaling import SCALES
+
+CHUNK_VALUES = 1 << 22  # neighbours, or features that had to be made: enough queries to be worth sorting
+_FIRST_RADIUS_CHUNK = 1024  # queries
+_RADIUS_CHUNK_GROWTH = 32
+
+PARAMETERS = """algorithm : "auto", "brute", "kd_tree" or "ball_tree", default "auto"
+    leaf_size : int, default 30
+        Neither changes any answer.
+    metric : str or callable, default "minkowski"
+        Any of `Index`'s; "precomputed", for which ``X`` holds distances to the training rows, dense or as a
+        sparse graph; or, far more slowly, another of SciPy's names or a function of two rows.
+    p : float, default 2
+    metric_params : dict, optional
+        ``V``, ``VI`` or ``boxsize`` as for `Index`, Minkowski weights ``w``, or a function's keywords.
+    scale : None, "standard", "minmax" or "robust", default None
+        Put the numeric columns on one scale, as found from the training rows. A DataFrame's categorical and text
+        columns become one-hot features, which are not scaled.
+    n_jobs : int, optional
+        The number of threads, as in joblib. All usable cores by default."""
+
+
+class NeighborsBase(Estimator):
+    algorithm: str
+    leaf_size: int
+    metric: Any
+    p: float
+    metric_params: dict[str, Any] | None
+    scale: str | None
+    n_jobs: int | None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared parameters}", PARAMETERS)
+
+    def _fit_rows(self, X: Any, learn_targets: Callable[[int], dict[str, Any]] = lambda count: {}) -> None:
+        """Nothing changes until all has gone well. ``learn_targets`` returns further attributes."""
+        choice, n_jobs = MetricChoice.resolve(self.metric, self.p, self.metric_params), as_n_jobs(self.n_jobs)
+        self._check_parameters(choice)
+        if choice.is_precomputed:
+            features, rows = Features(None, {}, None), _as_distances(X)
+            if not 0 < rows.shape[0] == rows.shape[1]:
+                raise ValueError(f"a precomputed X must be square, with some rows, but has shape {rows.shape}")
+            columns = rows.shape[1]
+        else:
+            features, table = Features.learn(X, self.scale, n_jobs)
+            if features.categories and choice.takes_raw_columns:
+                raise ValueError(f"X has categorical columns, which metric {choice.metric!r} cannot take")
+            rows, columns = features.rows(table), table.numbers.shape[1] + len(features.categories)
+        attributes = learn_targets(rows.shape[0])
+        self._finder: Finder = choice.finder(rows, self.algorithm, self.leaf_size, features.changes_rows, n_jobs)
+        self._choice, self._features, self._row_labels = choice, features, row_labels(X)
+        self.effective_metric_, self.effective_metric_params_ = choice.metric, dict(choice.options)
+        self.n_samples_fit_: int = rows.shape[0]
+        self.__dict__.update(attributes)
+        self._remember_columns(X, columns)
+
+    def _check_parameters(self, choice: MetricChoice) -> None:
+        if self.scale not in SCALES:
+            raise ValueError(f"scale must be None, 'standard', 'minmax' or 'robust', not {self.scale!r}")
+        if self.scale is not None and choice.takes_raw_columns:
+            raise ValueError(f"scale={self.scale!r} would change what the columns mean to metric {choice.metric!r}")
+
+    def _read(self, X: Any) -> Table | None:
+        """Check queries. None stands for the training rows."""
+        self._check_fitted()
+        return None if X is None else self._read_table(X)
+
+    def _read_table(self, X: Any) -> Table:
+        if self._choice.is_precomputed:
+            table = Table(_as_distances(X))
+        elif self._features.categories or is_frame(X):
+            if len(shape := X.shape if is_frame(X) else np.asarray(X, object).shape) != 2:
+                raise ValueError(f"X must have two dimensions, but has shape {shape}. Reshape your data")
+            self._check_columns(X, shape[1])
+            table = self._features.read(X, self.n_jobs)
+        else:
+            table = self._features.read(X, self.n_jobs)
+        self._check_columns(X, table.numbers.shape[1] + len(self._features.categories))
+        if self._choice.takes_raw_columns:
+            self._choice.check_queries(table.numbers, self.n_jobs)
+        return table
+
+    def _chunk_rows(self, table: Table, neighbours: float) -> int:
+        made = self._features.width(table) if self._features.changes_rows else 0
+        return int(CHUNK_VALUES / (neighbours + made + 1)) + 1
+
+    def _queries(self, table: Table | None, chosen: slice | Array = slice(None)) -> Any:
+        return None if table is None else self._features.rows(table, chosen)
+
+    @staticmethod
+    def _check_mode(mode: str) -> None:
+        if mode not in ("connectivity", "distance"):
+            raise ValueError(f"mode must be 'connectivity' or 'distance', not {mode!r}")
+
+    def _as_graph(self, found: Found, mode: str) -> Any:
+        self._check_mode(mode)
+        offsets = found.offsets
+        if offsets is None:
+            offsets = np.arange(len(found.indices) + 1) * found.indices.shape[1]
+        values = found.distances.ravel() if mode == "distance" else np.ones(found.indices.size)
+        sparse = importlib.import_module("scipy.sparse")
+        graph = sparse.csr_matrix((values, found.indices.ravel(), offsets), (len(offsets) - 1, self.n_samples_fit_))
+        return sparse.csr_array(graph) if _sklearn.setting("sparse_interface", None) == "sparray" else graph
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.pairwise = inputs.positive_only = inputs.sparse = self.metric == "precomputed"
+        return tags
+
+
+def _as_distances(X: Any) -> Any:
+    distances = X.tocsr() if hasattr(X, "tocsr") else as_samples(X)
+    check_distances(distances)
+    return distances
+
+
+class KSearch(NeighborsBase):
+    n_neighbors: int
+
+    def _check_parameters(self, choice: MetricChoice) -> None:
+        super()._check_parameters(choice)
+        if self.n_neighbors is not None:
+            as_count(self.n_neighbors, "n_neighbors")
+
+    def _as_k(self, n_neighbors: int | None, table: Table | None) -> int:
+        k = as_count(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
+        if k > self.n_samples_fit_ - (table is None):
+            others = ", one of which is the query itself" if table is None else ""
+            raise ValueError(
+                f"n_neighbors={k} is more than the training rows (n_samples={self.n_samples_fit_}{others})"
+            )
+        return k
+
+    def _nearest(self, X: Any, n_neighbors: int | None) -> Found:
+        table = self._read(X)
+        return self._finder.nearest(self._queries(table), self._as_k(n_neighbors, table), None, self.n_jobs)
+
+    def _search_in_chunks(self, table: Table | None, allowed: Flags) -> Iterator[Found]:
+        k = self._as_k(None, table)
+        if allowed is not None:
+            k = max(min(k, int(np.count_nonzero(allowed)) - (table is None)), 1)
+        step = 1 if table is None else self._chunk_rows(table, k)
+        for start in range(0, 1 if table is None else max(table.numbers.shape[0], 1), step):
+            yield self._finder.nearest(self._queries(table, slice(start, start + step)), k, allowed, self.n_jobs)
+
+    def kneighbors(
+        self, X: ArrayLike | None = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The distances to each row's nearest training rows, and their numbers; or only the numbers.
+
+        Without ``X``, each training row is a query, and is left out of its own neighbours.
+        """
+        distances, indices, _ = self._nearest(X, n_neighbors)
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: ArrayLike | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a SciPy CSR matrix of ones, or with ``mode="distance"`` of distances."""
+        return self._as_graph(self._nearest(X, n_neighbors), mode)
+
+
+class RadiusSearch(NeighborsBase):
+    radius: float
+
+    def _check_parameters(self, choice: MetricChoice) -> None:
+        super()._check_parameters(choice)
+        if self.radius is not None:
+            as_radii(self.radius, "radius", 1, choice.metric == "inner_product")
+
+    def _within(self, X: Any, radius: ArrayLike | None) -> Found:
+        table = self._read(X)
+        count = self.n_samples_fit_ if table is None else table.numbers.shape[0]
+        radii = as_radii(self.radius if radius is None else radius, "radius", count, self.metric == "inner_product")
+        return self._finder.within(self._queries(table), radii[0] if len(radii) == 1 else radii, None, self.n_jobs)
+
+    def _search_in_chunks(self, table: Table | None, allowed: Flags) -> Iterator[Found]:
+        """Each chunk is sized by the hits of the one before."""
+        start, size = 0, _FIRST_RADIUS_CHUNK
+        while True:
+            found = self._finder.within(
+                self._queries(table, slice(start, start + size)), self.radius, allowed, self.n_jobs
+            )
+            yield found
+            start += size
+            if table is None or start >= table.numbers.shape[0]:
+                return
+            size = min(self._chunk_rows(table, len(found.indices) / size), _RADIUS_CHUNK_GROWTH * size)
+
+    def radius_neighbors(
+        self,
+        X: ArrayLike | None = None,
+        radius: ArrayLike | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """As `kneighbors`, for all training rows within the radius, as arrays of arrays, always nearest first."""
+        found = self._within(X, radius)
+        indices: NDArray[np.object_] = found.by_query(found.indices)
+        return (found.by_query(found.distances), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: ArrayLike | None = None,
+        radius: ArrayLike | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """`radius_neighbors` as a SciPy CSR matrix of ones, or with ``mode="distance"`` of distances."""
+        return self._as_graph(self._within(X, radius), mode)

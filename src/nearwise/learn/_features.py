@@ -1,0 +1,109 @@
+"""From a table as its user holds it to rows of numbers: scaled, and with a one-hot feature for each category."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise._arrays import SAFE_INTEGERS, Array, as_real_array
+from nearwise._estimator import as_samples
+from nearwise._metrics import METRICS
+from nearwise._rows import check_values, column_labels
+from nearwise.learn._frames import Column, columns_of, holds_categories, is_frame, is_plainly_numeric
+from nearwise.learn._scaling import fit_scale
+
+_MOST_ONE_HOT_VALUES = 1 << 28  # 2 GB
+_ANY_METRIC = METRICS["euclidean"]
+
+
+class Table(NamedTuple):
+    """Checked, but not yet spread out: that is done for a chunk of rows at a time."""
+
+    numbers: Array
+    codes: NDArray[np.int32] | None = None  # for each categorical column: a category's number, or -1
+
+
+class Features(NamedTuple):
+    labels: tuple[Any, ...] | None  # of the columns
+    categories: dict[int, list[Any]]  # of each categorical column, by its place
+    scaling: NDArray[np.float64] | None  # of the other columns
+
+    @classmethod
+    def learn(cls, X: Any, scale: str | None, n_jobs: int | None) -> tuple["Features", Table]:
+        categories = {}
+        if is_frame(X) and not is_plainly_numeric(X):
+            columns = enumerate(columns_of(X))
+            categories = {place: _categories_of(column) for place, column in columns if holds_categories(column)}
+        features = cls(column_labels(X), categories, None)
+        table = features.read(X, n_jobs)
+        if not len(table.numbers):
+            raise ValueError("X has no rows to learn from")
+        return features._replace(scaling=None if scale is None else fit_scale(table.numbers, scale)), table
+
+    def read(self, X: Any, n_jobs: int | None) -> Table:
+        """The caller checks the number of columns first where there are categories."""
+        if type(X) is not np.ndarray and is_frame(X) and not is_plainly_numeric(X):
+            return self._read_columns(X)
+        if self.categories:
+            return self._read_columns(X if is_frame(X) else np.asarray(X, object))
+        rows = as_samples(X)
+        try:
+            check_values(X, rows, "X", _ANY_METRIC, n_jobs)
+        except ValueError:
+            if is_frame(X):
+                self._read_columns(X)  # which names the column
+            raise
+        return Table(rows)
+
+    def _read_columns(self, X: Any) -> Table:
+        numbers = np.empty((len(X), X.shape[1] - len(self.categories)))
+        codes, seen = np.empty((len(X), len(self.categories)), np.int32), 0
+        for place, column in enumerate(columns_of(X, self.labels)):
+            if place in self.categories:
+                lookup = dict(zip(self.categories[place], itertools.count()))
+                codes[:, seen] = np.fromiter(
+                    map(lookup.get, column.values.tolist(), itertools.repeat(-1)), np.int32, len(X)
+                )
+                seen += 1
+            else:
+                name = f"X's column {column.label!r}"
+                numbers[:, place - seen] = values = as_real_array(column.values, name)
+                if not np.abs(numbers[:, place - seen]).max(initial=0) < SAFE_INTEGERS:
+                    check_values(values, np.ascontiguousarray(values), name, _ANY_METRIC, 1)
+        return Table(numbers, codes if self.categories else None)
+
+    @property
+    def changes_rows(self) -> bool:
+        return self.scaling is not None or bool(self.categories)
+
+    def width(self, table: Table) -> int:
+        return int(table.numbers.shape[1]) + sum(map(len, self.categories.values()))
+
+    def rows(self, table: Table, chosen: slice | Array = slice(None)) -> Array:
+        """The numeric columns come first."""
+        numbers = table.numbers[chosen]
+        if not self.changes_rows:
+            return numbers
+        rows, start = np.zeros((len(numbers), self.width(table))), numbers.shape[1]
+        rows[:, :start] = numbers
+        if self.scaling is not None:
+            rows[:, :start] -= self.scaling[0]
+            rows[:, :start] /= self.scaling[1]
+        for codes, categories in zip(
+            () if table.codes is None else table.codes[chosen].T, self.categories.values(), strict=True
+        ):
+            known = np.flatnonzero(codes >= 0)
+            rows[known, start + codes[known]] = 1
+            start += len(categories)
+        return rows
+
+
+def _categories_of(column: Column) -> list[Any]:
+    categories = set(column.values.tolist())
+    if len(categories) * len(column.values) > _MOST_ONE_HOT_VALUES and len(categories) > 100:
+        raise ValueError(
+            f"X's column {column.label!r} has {len(categories):,} different values, too many for a feature each: "
+            "drop it, make it the index, or group its values"
+        )
+    return sorted(categories, key=str)

@@ -1,0 +1,119 @@
+"""What classifiers and regressors share: how much say each neighbour has."""
+
+import enum
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearwise._arrays import Array
+from nearwise._core import engine_votes
+from nearwise._weights import as_weights, normalise
+from nearwise.learn._base import NeighborsBase
+from nearwise.learn._features import Table
+from nearwise.learn._finders import Flags, Found
+from nearwise.learn._metric_choice import MetricChoice
+
+Weights: TypeAlias = str | Callable[[Array], ArrayLike] | None
+Stops: TypeAlias = NDArray[np.int64] | None
+
+# Its twin is in the core's engine_votes.pyx.
+Weighting = enum.IntEnum("Weighting", "UNIFORM DISTANCE GIVEN", start=0)
+_WEIGHTINGS = {None: Weighting.UNIFORM, "uniform": Weighting.UNIFORM, "distance": Weighting.DISTANCE}
+
+
+class Explanation(NamedTuple):
+    """The training rows behind each prediction, nearest first: a row for each query, or an array under a radius."""
+
+    rows: Array
+    """Their labels in the training DataFrame's index, or else their numbers."""
+    distances: Array
+    targets: Array
+    weights: Array
+    """Each one's share of the say. With several outputs, class weights are left out."""
+
+
+class Supervised(NeighborsBase):
+    weights: Weights
+    _row_weights: NDArray[np.float64] | None
+    _allowed: Flags  # rows without weight are as good as absent
+    _search_in_chunks: Callable[[Table | None, Flags], Iterator[Found]]
+
+    def _check_parameters(self, choice: MetricChoice) -> None:
+        super()._check_parameters(choice)
+        if self._weighting() == Weighting.DISTANCE and choice.metric == "inner_product":
+            raise ValueError("weights='distance' needs distances that are never negative, unlike 'inner_product'")
+
+    def _weighting(self) -> Weighting:
+        if callable(self.weights):
+            return Weighting.GIVEN
+        if not isinstance(self.weights, (str, type(None))) or self.weights not in _WEIGHTINGS:
+            raise ValueError(f"weights must be 'uniform', 'distance' or a function, not {self.weights!r}")
+        return _WEIGHTINGS[self.weights]
+
+    @staticmethod
+    def _learn_weights(sample_weight: ArrayLike | None, count: int) -> dict[str, Any]:
+        weights = as_weights(sample_weight, count)
+        if weights is not None:
+            normalise(weights)
+        return {"_row_weights": weights, "_allowed": None if weights is None or weights.all() else weights > 0}
+
+    def _neighbourhoods(self, X: Any) -> Iterator[Found]:
+        return self._search_in_chunks(self._read(X), self._allowed)
+
+    def _poll(self, found: Found) -> tuple[Found, int, NDArray[np.float64] | None]:
+        """The core's first arguments."""
+        weighting = self._weighting()
+        if callable(self.weights) and found.distances.size:
+            blocks = (
+                [found.distances]
+                if found.offsets is None
+                else [row[None] for row in found.by_query(found.distances) if len(row)]
+            )
+            weights = np.concatenate([_given_weights(self.weights, block).ravel() for block in blocks])
+            found = found._replace(distances=weights)
+        return found, weighting, self._row_weights
+
+    def _targets_of(self, indices: NDArray[np.int64]) -> Array:
+        raise NotImplementedError
+
+    def _say_of(self, found: Found) -> NDArray[np.float64]:
+        return engine_votes.weigh(*self._poll(found))
+
+    def explain(self, X: ArrayLike | None) -> Explanation:
+        """Tell which training rows drive each row's prediction, and how much."""
+        parts = []
+        for found in self._neighbourhoods(X):
+            rows = found.indices if self._row_labels is None else self._row_labels[found.indices]
+            say = self._say_of(found)
+            for weights in found.by_query(say):
+                weights /= weights.sum() or 1
+            parts.append(map(found.by_query, (rows, found.distances, self._targets_of(found.indices), say)))
+        return Explanation(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
+
+
+def _given_weights(function: Callable[[Array], ArrayLike], distances: Array) -> NDArray[np.float64]:
+    weights = np.asarray(function(distances.copy()), np.float64)
+    if weights.shape != distances.shape:
+        raise ValueError(
+            f"the weights function was given distances of shape {distances.shape}, but returned {weights.shape}"
+        )
+    if not (weights >= 0).all():
+        raise ValueError(f"the weights function must not return negative weights or NaN, but returned {weights.min()}")
+    is_infinite = np.isinf(weights)  # such neighbours share all the say, as at distance 0
+    return np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights + 0.0)
+
+
+def joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def refuse_silence(is_silent: Array) -> None:
+    if is_silent.any():
+        raise ValueError(f"all the neighbors of row {np.argwhere(is_silent)[0, 0]} of X have zero weight")
