@@ -194,3 +194,28 @@ TREE_CASES = [
     *map(drop_in, DROP_IN_CALLS),
     drop_in("query, k=10, all workers", boxsize=1),
 ]
+
+
+def learning(name, load, job="classify", peers=("sklearn", "sklearnex"), **fields):
+    return Case(name, job, load, peers=peers, dtype="float64", **fields)
+
+
+LEARNING_CASES = [
+    *(
+        learning(f"classifier: {name}", load, target=2, target_with_build=2, quick="150" in name)
+        for name, load in [gaussian(150, 4, 50), ("letter", LETTER), ("a million uniform", MILLION), WORDS]
+    ),
+    *(
+        learning(f"classifier: {name}, one row", load, peers=("sklearn",), target=20, queries=200, one_at_a_time=True)
+        for name, load in [gaussian(150, 4, 200), ("letter", LETTER), ("LiDAR", LIDAR)]
+    ),
+    *(
+        learning(f"tune_k, 30 values, 5 folds: {name}", load, "tune", ("sklearn",), parameters=options, target=50)
+        for name, load, options in [
+            (*gaussian(2000, 64, 1), {}),
+            ("letter", LETTER, {}),
+            ("diamonds", TABLES[1][1], {}),
+            ("letter, scaled", LETTER, {"scale": "standard"}),
+        ]
+    ),
+]

@@ -2,8 +2,13 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.contenders import drop_in
+from benchmarks.learning import FOLDS, NEIGHBOURS, labels_for
 from benchmarks.stopwatch import fingerprint
 
 
@@ -26,13 +31,23 @@ def inertia_of(X, centres):
     return total
 
 
+def score_of_one_neighbour(X, scale=None):
+    model = make_pipeline(StandardScaler() if scale else None, KNeighborsClassifier(1))
+    return cross_val_score(model, X, labels_for(X), cv=FOLDS).mean()
+
+
 def share_right(case, X, Q, answers, tolerance):
     """The share of the answers that are right to a relative tolerance. Tied rows are equally right."""
     options = dict(case.parameters)
     if case.job == "drop-in":
         build, run = drop_in(package="scipy", **options)
         return float(np.isclose(answers, fingerprint(run(build(X), Q)), 1e-11, 0))
+    if case.job == "tune":
+        return float(abs(answers[0] - score_of_one_neighbour(X, **options)) < 0.01)  # tied rows may differ in label
     Q = (X if case.job == "self" else Q)[: len(answers)]
+    if case.job == "classify":
+        nearest = labels_for(X)[true_distances(X, Q).argsort(axis=1, kind="stable")[:, :NEIGHBOURS]]
+        return np.mean([np.bincount(votes).argmax() for votes in nearest] == answers)
     if case.job == "matrix":
         return np.isclose(answers, true_distances(X, Q, "sqeuclidean"), max(tolerance, 1e-4), 0).mean()
     if case.job == "radius":

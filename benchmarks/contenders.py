@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.data import imported, unchanged
 from benchmarks.kmeans_contenders import KMEANS_CONTENDERS
+from benchmarks.learning import LEARNING_CONTENDERS
 
 CORES = os.cpu_count()
 FEW = 16  # answers that are checked
@@ -191,6 +192,7 @@ def numpy_topk(k):
 
 CONTENDERS = {
     **KMEANS_CONTENDERS,
+    **LEARNING_CONTENDERS,
     "search": {
         "nearwise": nearwise_search,
         "sklearnex": partial(sklearn_search, package="sklearnex"),

@@ -108,7 +108,7 @@ class Results:
                 fits.append(self._fit_row(case, ours, peer, seconds, ratio))
                 continue
             has_build, calls = (
-                case.job in ("search", "radius", "self") and not case.one_at_a_time,
+                case.job in ("search", "radius", "self", "classify") and not case.one_at_a_time,
                 200 if case.one_at_a_time else 1,
             )
             build = duration(max(ours["both"] - ours["query"], ours["build"])) if has_build else ""

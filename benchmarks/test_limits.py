@@ -101,6 +101,11 @@ def index_over_the_best(name, folder):
     return seconds[0] / min(seconds[1:])
 
 
+def estimator_over_index(kind, rows, columns, queries):
+    X, Q, y = uniform(rows, columns), uniform(queries, columns, seed=1), np.arange(rows) % 7
+    return best_time(lambda: kind().fit(X, y).predict(Q)) / best_time(lambda: nw.Index(X).query(Q, 5))
+
+
 def with_an_outlier(X, Q):
     X[len(X) // 2] = 1e30
     return X, Q
@@ -189,6 +194,15 @@ LIMITS = [
         for index_type in (nw.KDTree, nw.BallTree)
         for kind in HARD_DATA
         for shape in [(700, 700) if kind == "identity matrix" else (50_000, 3)]
+    ),
+    *(
+        (
+            f"{kind.__name__} over its index, {shape[0]:,} x {shape[1]}",
+            partial(estimator_over_index, kind, *shape),
+            1.15,
+        )
+        for kind in (nw.KNeighborsClassifier, nw.KNeighborsRegressor)
+        for shape in [(1_000_000, 3, 1_000_000), (100_000, 64, 10_000)]
     ),
     ("seconds from Ctrl-C to KeyboardInterrupt", seconds_to_stop, 0.2),
     ("milliseconds that the import adds to NumPy's", import_milliseconds, 30),

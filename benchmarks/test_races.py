@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from benchmarks import stopwatch
-from benchmarks.cases import BRUTE_FORCE_CASES, TREE_CASES
+from benchmarks.cases import BRUTE_FORCE_CASES, LEARNING_CASES, TREE_CASES
 from benchmarks.checks import inertia_of, share_right
 from benchmarks.data import Absent
 from benchmarks.kmeans_cases import KMEANS_CASES
 
 ROUNDS = 3
+LONG_SECONDS = 3  # a round that takes longer is not repeated
 BLAS_SPIN_SECONDS = 0.2
 
 
@@ -28,7 +29,7 @@ clock = ContenderClock()
 
 
 def entries():
-    for case in (*BRUTE_FORCE_CASES, *TREE_CASES, *KMEANS_CASES):
+    for case in (*BRUTE_FORCE_CASES, *TREE_CASES, *KMEANS_CASES, *LEARNING_CASES):
         for contender in ("nearwise", *case.peers):
             marks = [pytest.mark.benchmark(group=case.name, timer=clock.now), *[pytest.mark.quick] * case.quick]
             yield pytest.param(case, contender, id=f"{case.name}-{contender}", marks=marks)
@@ -71,7 +72,7 @@ def test_race(case, contender, arrays_of, benchmark, results):
             pytest.skip(str(absent))
         run_round()
         # A peer that is far behind the best so far cannot catch up in more rounds.
-        if not results.is_far_behind(case, rounds[0].query):
+        if not results.is_far_behind(case, rounds[0].query) and rounds[0].query < LONG_SECONDS:
             benchmark.pedantic(run_round, rounds=ROUNDS - 1)
         else:
             benchmark.pedantic(lambda: setattr(clock, "seconds", clock.seconds + rounds[0].query))

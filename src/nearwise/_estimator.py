@@ -52,9 +52,7 @@ def as_samples(X: Any) -> Array:
         if "two dimensions" in str(error):
             raise ValueError(f"Reshape your data. {error}") from None
         if "must hold real numbers, but has" in str(error):
-            raise TypeError(
-                f"{error}: each value of this argument must be neither a string nor an object, but a number"
-            ) from None
+            raise TypeError(f"{error}: this argument must be free of any string or object that is no number") from None
         raise
 
 

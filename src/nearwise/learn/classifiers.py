@@ -238,10 +238,10 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
             labels = [one.classes[np.bincount(one.codes, learnt["_row_weights"]).argmax()] for one in outputs]
         else:
             labels = list(given) if np.ndim(given) else [given] * len(outputs)
-            if len(labels) != len(outputs) or any(np.ndim(label) for label in labels):
+            if len(labels) != len(outputs):
                 raise ValueError(f"outlier_label must be one label, or one for each of the {len(outputs)} outputs")
             for label, output in zip(labels, outputs, strict=True):
-                if isinstance(label, str) != isinstance(output.classes[0], str):
+                if np.ndim(label) or isinstance(label, str) != isinstance(output.classes[0], str):
                     raise TypeError(
                         f"outlier_label {label!r} is of another kind than the classes, {output.classes[:5]}"
                     )
