@@ -1,18 +1,44 @@
 """The manual's code runs."""
 
+import doctest
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import nearwise as nw
 
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/scipy.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/scipy.md", "docs/learning.md", "docs/kmeans.md"])
 def test_python_blocks(page, run_python):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text("utf-8"))
     assert blocks
     assert run_python("\n".join(blocks) + "print('done')").endswith("done\n")
+
+
+def test_the_tutorial_prints_what_it_says(run_python):
+    program = "\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8")))
+    assert run_python(program).splitlines() == re.findall(r"(?m)^# > (.*)", program)
+
+
+def test_mnist_reads_an_archive(run_python, tmp_path):
+    images = np.arange(3, dtype=np.uint8).repeat(784).reshape(3, 28, 28)
+    np.savez(tmp_path / "digits.npz", x_train=images, y_train=[0, 1, 2], x_test=images, y_test=[0, 1, 1])
+    program = "import sys; sys.argv[1:] = ['digits.npz']\n" + (ROOT / "examples/mnist.py").read_text("utf-8")
+    assert run_python(program).startswith("1 errors in 3 digits")
+
+
+@pytest.mark.parametrize("name", nw.__all__)
+def test_docstring_examples(name):
+    runner = doctest.DocTestRunner()
+    for test in doctest.DocTestFinder(recurse=False).find(
+        getattr(nw, name), name, globs={name: getattr(nw, name) for name in nw.__all__}
+    ):
+        runner.run(test)
+    assert not runner.failures
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ cdef class Lloyd:
         """Points are summed from the origin. ``order`` lists the centres so that equal runs are groups, or is None."""
         cdef Stepping* stepping = &self.stepping
         cdef const Points* points = points_in(source)
-        cdef Py_ssize_t j, clusters = len(centres), rows = points.rows.rows, columns = points.rows.columns
+        cdef Py_ssize_t clusters = len(centres), rows = points.rows.rows, columns = points.rows.columns
         cdef Py_ssize_t table_bytes = clusters * ledger_width(columns) * sizeof(double)
         cdef Py_ssize_t segments = min(
             rows // (SEGMENT_ROWS_PER_CLUSTER * clusters), rows * (columns + 8) // LEAST_SEGMENT_VALUES,

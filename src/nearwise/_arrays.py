@@ -47,17 +47,18 @@ def as_real_array(data: Any, name: str) -> Array:
 
 
 def _convert(data: Any, name: str) -> Array:
-    if hasattr(data, "toarray") or hasattr(data, "todense"):
+    kind = type(data)  # a DataFrame looks among its columns for any attribute that it lacks
+    if hasattr(kind, "toarray") or hasattr(kind, "todense"):
         raise TypeError(f"{name} is a sparse matrix, which is not supported: pass a dense array, as from .toarray()")
     try:
-        array = np.asarray(data)
+        array = np.asarray(data.to_numpy() if hasattr(kind, "iloc") else data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
-    for label, dtype in data.schema.items() if hasattr(data, "collect_schema") else ():
+    for label, dtype in data.schema.items() if hasattr(kind, "collect_schema") else ():
         if dtype.is_temporal():  # polars would pass these as numbers
             raise TypeError(f"{name} must hold real numbers, but its column {label!r} holds {dtype}")
     is_sequence = isinstance(data, (list, tuple))
-    if any(hasattr(kind, "recordmask") for kind in (set(map(type, data)) if is_sequence else [type(data)])):
+    if any(hasattr(one, "recordmask") for one in (set(map(type, data)) if is_sequence else [kind])):
         place = first_place(np.ma.getmaskarray(np.ma.asarray(data)), np.asarray)
         if place is not None:
             raise ValueError(f"{name} has a masked value at {describe_place(place)}: fill or drop it")

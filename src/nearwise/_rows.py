@@ -134,7 +134,7 @@ def column_labels(data: Any) -> Labels:
     if type(data) is np.ndarray:
         return None
     if hasattr(data, "columns"):
-        return tuple(data.columns)
+        return tuple(data.columns.tolist() if hasattr(data, "iloc") else data.columns)
     return tuple(data.index) if hasattr(data, "iloc") else None
 
 

@@ -84,6 +84,10 @@ def _dot_size(points: Array) -> float:
     return float(np.clip(6000 / len(points), 2, 24))
 
 
+def _dots(ax: Axes, points: Array, **options: Any) -> Any:
+    return ax.scatter(points[:, 0], points[:, 1], **options)
+
+
 def _name_axes(ax: Axes, X: ArrayLike) -> None:
     if (labels := column_labels(X)) is not None:
         ax.set(xlabel=str(labels[0]), ylabel=str(labels[1]))
@@ -94,9 +98,10 @@ def _scatter_classes(ax: Axes, points: Array, y: ArrayLike, classes: Array) -> N
     if len(labels) != len(points):
         raise ValueError(f"y must have a label for each of the {len(points)} rows of X, but has {len(labels)}")
     for label, colour in zip(classes, _colours(len(classes)), strict=True):
-        ax.scatter(
-            *points[labels == label].T,
-            _dot_size(points),
+        _dots(
+            ax,
+            points[labels == label],
+            s=_dot_size(points),
             color=colour,
             edgecolors="white",
             linewidths=0.4,
@@ -122,7 +127,7 @@ def decision_boundary(
         values = np.ravel(np.asarray(y, float))
         limits: dict[str, Any] = {"vmin": values.min(), "vmax": values.max()}
         grid.show(ax, predicted.ravel(), alpha=0.6, **limits)
-        dots = ax.scatter(*points.T, _dot_size(points), values, edgecolors="white", linewidths=0.4, **limits)
+        dots = _dots(ax, points, s=_dot_size(points), c=values, edgecolors="white", linewidths=0.4, **limits)
         ax.figure.colorbar(dots, ax=ax)
     else:
         classes = np.union1d(predicted, np.asarray(y))
@@ -140,7 +145,7 @@ def voronoi(
     grid, colours = _Grid(points, resolution), _colours(len(points))
     regions, ax = Index(points, **options).query(grid.points).indices[:, 0], _axes(ax)
     if y is None:
-        ax.scatter(*points.T, _dot_size(points) / 2, "black")
+        _dots(ax, points, s=_dot_size(points) / 2, c="black")
     else:
         classes, codes = np.unique(np.ravel(np.asarray(y)), return_inverse=True)
         _scatter_classes(ax, points, y, classes)
@@ -177,15 +182,18 @@ def kmeans_steps(
     """
     points, trail = _plane_points(X), list[Array]()
     steps = model.max_iter if step is None else as_count(step, "step")
-    fitted = copy.deepcopy(model).set_params(
-        n_init=1, callback=lambda centres: trail.append(centres) or len(trail) >= steps
-    )  # type: ignore[func-returns-value]
+
+    def follow(centres: Array) -> bool:
+        trail.append(centres)
+        return len(trail) >= steps
+
+    fitted = copy.deepcopy(model).set_params(n_init=1, callback=follow)
     labels, grid, colours = fitted.fit_predict(points), _Grid(points, resolution), _colours(model.n_clusters)
     ax = _axes(ax)
     grid.show_regions(ax, fitted.predict(grid.points), colours, "equal")
-    ax.scatter(*points.T, _dot_size(points) / 2, colours[labels], linewidths=0)
+    _dots(ax, points, s=_dot_size(points) / 2, c=colours[labels], linewidths=0)
     ax.plot(*np.transpose(trail, (2, 0, 1)), color="black", linewidth=1, marker=".", markersize=3)
-    ax.scatter(*trail[-1].T, 90, colours, edgecolors="black", zorder=3)
+    _dots(ax, trail[-1], s=90, c=colours, edgecolors="black", zorder=3)
     ax.set_title(f"step {len(trail)}: inertia {fitted.inertia_:.4g}")
     _name_axes(ax, X)
     return ax

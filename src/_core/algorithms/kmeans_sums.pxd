@@ -91,7 +91,7 @@ cdef inline void enter_rows(
 
 cdef inline void enter_moves(const Ledger* ledger, Py_ssize_t segment, Worker* worker) noexcept nogil:
     cdef Py_ssize_t columns = ledger.points.rows.columns, width = ledger_width(columns), batch = rows_in_batch(columns)
-    cdef Py_ssize_t i, row, count = 0, work = 0, stop = share_start(
+    cdef Py_ssize_t i, row, count = 0, stop = share_start(
         ledger.points.rows.rows, segment + 1, ledger.segments
     )
     cdef double* values = <double*>take(&worker.scratch, batch * columns * sizeof(double))

@@ -87,7 +87,7 @@ class Points(NamedTuple):
         sample = self._replace(rows=self.rows[:: count // _TRIAL_ROWS][:_TRIAL_ROWS], weights=None)
         looks = engine_lloyd.nearest_centres(sample.in_form(Form.CODES, frame), centres, True)[1] / _TRIAL_ROWS
         saving = _plan.pair_cost(Form.FLOATS, columns) - _plan.pair_cost(Form.CODES, columns)
-        return looks * _plan.look_cost(columns) < len(centres) * saving + columns / 2
+        return bool(looks * _plan.look_cost(columns) < len(centres) * saving + columns / 2)
 
     def nearest(self, centres: Floats, unchecked: Any = None) -> Labels:
         """Pass the data that the rows came from if their values are yet to be checked."""

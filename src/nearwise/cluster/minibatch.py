@@ -78,6 +78,8 @@ class MiniBatchKMeans(BaseKMeans):
     max_no_improvement: int | None
     init_size: int | None
     reassignment_ratio: float
+    _state: tuple[Any, ...]  # a plain one, so that pickles name no private class
+    _source: Random
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """What every neighbours estimator shares: fitting its finder, and searching it a chunk at a time."""
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ from nearwise import _sklearn
 from nearwise._arguments import as_count, as_n_jobs
 from nearwise._arrays import Array
 from nearwise._estimator import Estimator, as_samples
+from nearwise._metrics import METRICS
 from nearwise._radii import as_radii
+from nearwise._rows import check_values
 from nearwise.learn._features import Features, Table
 from nearwise.learn._finders import Finder, Flags, Found, check_distances
 from nearwise.learn._frames import is_frame, row_labels
-from nearwise.learn._metric_choice import MetricChoice
+from nearwise.learn._metric_choice import PLACE_METRICS, MetricChoice
 from nearwise.learn._scaling import SCALES
 
 CHUNK_VALUES = 1 << 22  # neighbours, or features that had to be made: enough queries to be worth sorting
@@ -46,6 +48,7 @@ class NeighborsBase(Estimator):
     metric_params: dict[str, Any] | None
     scale: str | None
     n_jobs: int | None
+    _plain_row: tuple[int, int] | None = None  # the shape of a query that the index can take as it is
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -69,6 +72,7 @@ class NeighborsBase(Estimator):
         self._finder: Finder = choice.finder(rows, self.algorithm, self.leaf_size, features.changes_rows, n_jobs)
         self._choice, self._features, self._row_labels = choice, features, row_labels(X)
         self.effective_metric_, self.effective_metric_params_ = choice.metric, dict(choice.options)
+        self._plain_row = (1, columns) if choice.has_index and not features.changes_rows else None
         self.n_samples_fit_: int = rows.shape[0]
         self.__dict__.update(attributes)
         self._remember_columns(X, columns)
@@ -85,18 +89,20 @@ class NeighborsBase(Estimator):
         return None if X is None else self._read_table(X)
 
     def _read_table(self, X: Any) -> Table:
-        if self._choice.is_precomputed:
-            table = Table(_as_distances(X))
-        elif self._features.categories or is_frame(X):
+        if self._features.categories or is_frame(X):
             if len(shape := X.shape if is_frame(X) else np.asarray(X, object).shape) != 2:
                 raise ValueError(f"X must have two dimensions, but has shape {shape}. Reshape your data")
             self._check_columns(X, shape[1])
-            table = self._features.read(X, self.n_jobs)
-        else:
-            table = self._features.read(X, self.n_jobs)
-        self._check_columns(X, table.numbers.shape[1] + len(self._features.categories))
-        if self._choice.takes_raw_columns:
-            self._choice.check_queries(table.numbers, self.n_jobs)
+            return self._read_values(X)
+        table = self._read_values(X)
+        self._check_columns(X, table.numbers.shape[1])
+        return table
+
+    def _read_values(self, X: Any) -> Table:
+        metric = self._choice.metric
+        table = Table(_as_distances(X)) if metric == "precomputed" else self._features.read(X, self.n_jobs)
+        if metric in PLACE_METRICS:  # here, so that an error names X and its own row
+            check_values(table.numbers, table.numbers, "X", METRICS[metric], self.n_jobs)
         return table
 
     def _chunk_rows(self, table: Table, neighbours: float) -> int:
@@ -155,13 +161,21 @@ class KSearch(NeighborsBase):
         table = self._read(X)
         return self._finder.nearest(self._queries(table), self._as_k(n_neighbors, table), None, self.n_jobs)
 
-    def _search_in_chunks(self, table: Table | None, allowed: Flags) -> Iterator[Found]:
+    def _search_in_chunks(self, X: Any, allowed: Flags) -> Iterable[Found]:
+        if type(X) is np.ndarray and X.shape == self._plain_row and allowed is None:
+            try:  # the index checks one row much sooner; what it refuses is refused again below, by name
+                return [self._finder.nearest(X, self.n_neighbors, None, self.n_jobs)]
+            except (TypeError, ValueError):
+                pass
+        table = self._read(X)
         k = self._as_k(None, table)
         if allowed is not None:
             k = max(min(k, int(np.count_nonzero(allowed)) - (table is None)), 1)
-        step = 1 if table is None else self._chunk_rows(table, k)
-        for start in range(0, 1 if table is None else max(table.numbers.shape[0], 1), step):
-            yield self._finder.nearest(self._queries(table, slice(start, start + step)), k, allowed, self.n_jobs)
+        if table is None or not table.numbers.shape[0]:
+            return [self._finder.nearest(self._queries(table), k, allowed, self.n_jobs)]
+        step = self._chunk_rows(table, k)
+        chunks = (self._queries(table, slice(start, start + step)) for start in range(0, table.numbers.shape[0], step))
+        return (self._finder.nearest(queries, k, allowed, self.n_jobs) for queries in chunks)
 
     def kneighbors(
         self, X: ArrayLike | None = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -194,9 +208,9 @@ class RadiusSearch(NeighborsBase):
         radii = as_radii(self.radius if radius is None else radius, "radius", count, self.metric == "inner_product")
         return self._finder.within(self._queries(table), radii[0] if len(radii) == 1 else radii, None, self.n_jobs)
 
-    def _search_in_chunks(self, table: Table | None, allowed: Flags) -> Iterator[Found]:
+    def _search_in_chunks(self, X: Any, allowed: Flags) -> Iterable[Found]:
         """Each chunk is sized by the hits of the one before."""
-        start, size = 0, _FIRST_RADIUS_CHUNK
+        table, start, size = self._read(X), 0, _FIRST_RADIUS_CHUNK
         while True:
             found = self._finder.within(
                 self._queries(table, slice(start, start + size)), self.radius, allowed, self.n_jobs

@@ -31,26 +31,24 @@ class Features(NamedTuple):
 
     @classmethod
     def learn(cls, X: Any, scale: str | None, n_jobs: int | None) -> tuple["Features", Table]:
-        categories = {}
-        if is_frame(X) and not is_plainly_numeric(X):
+        categories, is_mixed = {}, is_frame(X) and not is_plainly_numeric(X)
+        if is_mixed:
             columns = enumerate(columns_of(X))
             categories = {place: _categories_of(column) for place, column in columns if holds_categories(column)}
         features = cls(column_labels(X), categories, None)
-        table = features.read(X, n_jobs)
+        table = features._read_columns(X) if is_mixed else features.read(X, n_jobs)
         if not len(table.numbers):
             raise ValueError("X has no rows to learn from")
         return features._replace(scaling=None if scale is None else fit_scale(table.numbers, scale)), table
 
     def read(self, X: Any, n_jobs: int | None) -> Table:
         """The caller checks the number of columns first where there are categories."""
-        if type(X) is not np.ndarray and is_frame(X) and not is_plainly_numeric(X):
-            return self._read_columns(X)
         if self.categories:
             return self._read_columns(X if is_frame(X) else np.asarray(X, object))
-        rows = as_samples(X)
         try:
+            rows = as_samples(X)
             check_values(X, rows, "X", _ANY_METRIC, n_jobs)
-        except ValueError:
+        except (TypeError, ValueError):
             if is_frame(X):
                 self._read_columns(X)  # which names the column
             raise
@@ -83,7 +81,7 @@ class Features(NamedTuple):
     def rows(self, table: Table, chosen: slice | Array = slice(None)) -> Array:
         """The numeric columns come first."""
         numbers = table.numbers[chosen]
-        if not self.changes_rows:
+        if self.scaling is None and not self.categories:
             return numbers
         rows, start = np.zeros((len(numbers), self.width(table))), numbers.shape[1]
         rows[:, :start] = numbers

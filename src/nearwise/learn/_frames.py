@@ -16,7 +16,7 @@ class Column(NamedTuple):
 
 
 def is_frame(data: Any) -> bool:
-    return hasattr(data, "columns") and hasattr(data, "dtypes")
+    return hasattr(type(data), "columns")
 
 
 def is_plainly_numeric(frame: Any) -> bool:

@@ -2,18 +2,25 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise._arguments import as_count, as_real
 from nearwise._arrays import Array, as_real_array
-from nearwise._metrics import Mapping, is_known_metric, resolve_metric
-from nearwise._rows import check_values
+from nearwise._metrics import is_known_metric, resolve_metric
 from nearwise.indexes import BallTree, BruteForce, Index, KDTree
+from nearwise.indexes.base import BaseIndex
 from nearwise.learn._finders import Finder, IndexFinder, MatrixFinder
 
-_INDEXES = {"auto": Index, "brute": BruteForce, "kd_tree": KDTree, "ball_tree": BallTree}
+PLACE_METRICS = ("haversine", "great_circle")
+_INDEXES: dict[str, Callable[..., BaseIndex]] = {
+    "auto": Index,
+    "brute": BruteForce,
+    "kd_tree": KDTree,
+    "ball_tree": BallTree,
+}
 _USUAL_LEAF_SIZE = 30  # scikit-learn's default, which leaves the choice to the tree
 _INDEX_OPTIONS = {"p", "V", "VI", "boxsize", "w"}
 _SCIPY_METRICS = (
@@ -58,19 +65,11 @@ class MetricChoice(NamedTuple):
 
     @property
     def takes_raw_columns(self) -> bool:
-        return self.is_precomputed or self.metric in ("haversine", "great_circle") or "boxsize" in self.options
+        return self.is_precomputed or self.metric in PLACE_METRICS or "boxsize" in self.options
 
     @property
     def learns_from_rows(self) -> bool:
         return self.metric in ("seuclidean", "mahalanobis") and not self.options.keys() & {"V", "VI"}
-
-    def check_queries(self, rows: Array, n_jobs: int | None) -> None:
-        """For what only this metric refuses, so that the error names X and its own row."""
-        if (
-            self.has_index
-            and (metric := resolve_metric(self.metric, self.options.get("p", 2))).mapping == Mapping.ONTO_SPHERE
-        ):
-            check_values(rows, rows, "X", metric, n_jobs)
 
     def finder(self, rows: Any, algorithm: str, leaf_size: int, is_own_copy: bool, n_jobs: int | None) -> Finder:
         if not (isinstance(algorithm, str) and algorithm in _INDEXES):
@@ -97,7 +96,7 @@ class MetricChoice(NamedTuple):
             "sqeuclidean": 2,
             "manhattan": 1,
             "chebyshev": np.inf,
-            "minkowski": self.options.get("p"),
+            "minkowski": self.options.get("p", 2),
         }
         weights = as_real_array(self.options["w"], "w").astype(np.float64)
         if self.metric not in powers or "boxsize" in self.options:

@@ -14,7 +14,7 @@ def fit_scale(rows: Array, scale: str) -> NDArray[np.float64]:
     step = _BLOCK_VALUES // len(rows) + 1
     # Contiguous columns are summed in one order, whatever the input's layout.
     blocks = (np.array(rows[:, j : j + step].T, np.float64, order="C") for j in range(0, rows.shape[1], step))
-    shifts, spreads = np.concatenate([_measure(block, scale) for block in blocks] or [np.empty((2, 0))], axis=1)
+    shifts, spreads = np.hstack([np.empty((2, 0)), *(np.array(_measure(block, scale)) for block in blocks)])
     return np.array([shifts, np.where(spreads > 0, spreads, 1)])
 
 

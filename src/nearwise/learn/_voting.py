@@ -1,7 +1,7 @@
 """What classifiers and regressors share: how much say each neighbour has."""
 
 import enum
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +11,6 @@ from nearwise._arrays import Array
 from nearwise._core import engine_votes
 from nearwise._weights import as_weights, normalise
 from nearwise.learn._base import NeighborsBase
-from nearwise.learn._features import Table
 from nearwise.learn._finders import Flags, Found
 from nearwise.learn._metric_choice import MetricChoice
 
@@ -38,7 +37,7 @@ class Supervised(NeighborsBase):
     weights: Weights
     _row_weights: NDArray[np.float64] | None
     _allowed: Flags  # rows without weight are as good as absent
-    _search_in_chunks: Callable[[Table | None, Flags], Iterator[Found]]
+    _search_in_chunks: Callable[[Any, Flags], Iterable[Found]]
 
     def _check_parameters(self, choice: MetricChoice) -> None:
         super()._check_parameters(choice)
@@ -59,8 +58,9 @@ class Supervised(NeighborsBase):
             normalise(weights)
         return {"_row_weights": weights, "_allowed": None if weights is None or weights.all() else weights > 0}
 
-    def _neighbourhoods(self, X: Any) -> Iterator[Found]:
-        return self._search_in_chunks(self._read(X), self._allowed)
+    def _neighbourhoods(self, X: Any) -> Iterable[Found]:
+        self._check_fitted()
+        return self._search_in_chunks(X, self._allowed)
 
     def _poll(self, found: Found) -> tuple[Found, int, NDArray[np.float64] | None]:
         """The core's first arguments."""
@@ -110,10 +110,10 @@ def _given_weights(function: Callable[[Array], ArrayLike], distances: Array) -> 
     return np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights + 0.0)
 
 
-def joined(parts: list[Array]) -> Array:
+def joined(parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def refuse_silence(is_silent: Array) -> None:
-    if is_silent.any():
+    if np.count_nonzero(is_silent):
         raise ValueError(f"all the neighbors of row {np.argwhere(is_silent)[0, 0]} of X have zero weight")

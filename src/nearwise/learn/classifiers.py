@@ -99,16 +99,17 @@ class Classifier(Supervised):
     def _labels_for(self, output: int, winners: NDArray[np.int32]) -> Array:
         """-1 stands for a query whose neighbours have no say."""
         refuse_silence(winners < 0)
-        return np.asarray(self._outputs[output].classes[winners])
+        return self._outputs[output].classes.take(winners)
 
     def _fill_silent_shares(self, output: int, shares: Floats, is_silent: Array) -> None:
         refuse_silence(is_silent)
 
     def predict(self, X: ArrayLike | None) -> Array:
         """Each row's class. With None, each training row's, as voted by the others."""
-        chunks = [self._vote(found) for found in self._neighbourhoods(X)]
-        labels = [self._labels_for(i, joined([chunk[i] for chunk in chunks])) for i in range(len(self._outputs))]
-        return np.hstack(labels) if self.outputs_2d_ else labels[0][:, 0]
+        by_output = list(map(joined, zip(*map(self._vote, self._neighbourhoods(X)), strict=True)))
+        if self.outputs_2d_:
+            return np.hstack([self._labels_for(*pair) for pair in enumerate(by_output)])
+        return self._labels_for(0, by_output[0].ravel())
 
     def predict_proba(self, X: ArrayLike | None) -> Any:
         """Each class's share of the votes, in the order of ``classes_``. With several outputs, a list of those."""
