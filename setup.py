@@ -10,6 +10,8 @@ from setuptools import Extension, setup
 CORE = Path("src/_core")
 PLATFORM = sysconfig.get_platform()
 IS_MSVC = PLATFORM.startswith("win")
+USES_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")  # free-threaded Python has none
+DIRECTIVES = {"language_level": 3, "cdivision": True, "auto_pickle": False, "freethreading_compatible": True}
 
 # Given here because CFLAGS replaces Python's own flags.
 GNU_FLAGS = [
@@ -45,8 +47,10 @@ def extension(name: str, flags: list[str]) -> Extension:
     return Extension(
         f"nearwise._core.{name}",
         [str(CORE / f"{name}.pyx")],
-        include_dirs=[str(CORE)],
-        depends=[str(header) for header in sorted(CORE.glob("platform/*.h"))],
+        include_dirs=[str(CORE), "src/nearwise/include"],
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if USES_STABLE_ABI else [],
+        py_limited_api=USES_STABLE_ABI,
+        depends=[str(header) for header in sorted(Path("src").rglob("*.h"))],
         extra_compile_args=["/O2", "/fp:precise"] if IS_MSVC else GNU_FLAGS + flags,
     )
 
@@ -57,10 +61,14 @@ if __name__ == "__main__":
     setup(
         ext_modules=cythonize(
             kernels + engine,
-            include_path=[str(CORE)],
+            include_path=[str(CORE), "src"],
             build_dir="build/cython",
             nthreads=min(os.cpu_count() or 1, 4),
-            compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+            compiler_directives=DIRECTIVES,
         ),
-        options={"build_ext": {"parallel": os.cpu_count()}, "editable_wheel": {"mode": "strict"}},
+        options={
+            "build_ext": {"parallel": os.cpu_count()},
+            "editable_wheel": {"mode": "strict"},
+            "bdist_wheel": {"py_limited_api": USES_STABLE_ABI and "cp311"},
+        },
     )

@@ -242,3 +242,27 @@ def test_centres_may_be_replaced():
     model.cluster_centers_ = np.zeros((2, 3))
     with pytest.raises(ValueError, match="cluster_centers_ must have rows of 1 columns"):
         model.predict(column(1))
+
+
+@pytest.mark.parametrize("far", [1e9, 1e20])
+def test_a_distant_majority_costs_the_others_nothing(far):
+    model = nw.KMeans(3, random_state=0).fit(column(*[far] * 98, 0.1, 5.3))
+    assert sorted(model.cluster_centers_[:, 0]) == [0.1, 5.3, pytest.approx(far, rel=1e-14)]
+
+
+@both
+def test_zero_rows_take_no_spherical_cluster(kind):
+    X = np.r_[np.repeat(np.eye(5), 40, axis=0), np.zeros((60, 5))]
+    for seed in range(10):
+        model = kind(5, spherical=True, random_state=seed).fit(X)
+        assert (len(set(model.labels_[:200])), model.inertia_) == (5, 60)
+
+
+def test_reseeding_finds_rows_of_little_weight():
+    X, weights = column(0, 1, 2, 3, 100, 100, 100, 200, 200, 200), [1] * 4 + [1e-25] * 6
+    assert len(set(nw.KMeans(4, init=column(1.5, 1e4, 2e4, 3e4), tol=0).fit_predict(X, sample_weight=weights))) == 4
+
+
+def test_partial_fit_refuses_weights_that_overflow():
+    with pytest.raises(ValueError, match="sample_weight adds up"):
+        nw.MiniBatchKMeans(3).partial_fit(BLOBS, sample_weight=1e308)

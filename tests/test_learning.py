@@ -222,3 +222,22 @@ def test_the_training_data_may_change_afterwards():
 def test_refusals(options, y, queries, message):
     with pytest.raises((ValueError, TypeError), match=message):
         nw.KNeighborsClassifier(**options).fit(X, y).predict(queries)
+
+
+def test_no_row_is_left_to_vote():
+    with pytest.raises(ValueError, match="no neighbors at all"):
+        nw.KNeighborsRegressor(1).fit(X[:4], [1, 2, 3, 4], [1, 0, 0, 0]).predict(None)
+    with pytest.raises(ValueError, match="no neighbors at all"):
+        nw.KNeighborsClassifier(1, class_weight={0: 0}).fit(X[:4], [0, 1, 0, 1], [1, 0, 1, 0]).predict(Q)
+
+
+@pytest.mark.parametrize("kind", [nw.KNeighborsClassifier, nw.KNeighborsRegressor])
+def test_a_refit_between_the_search_and_the_vote(kind):
+    model = kind(weights=lambda distances: model.fit(X[:9], CLASSES[:9, 0]) and distances).fit(X, CLASSES[:, 0])
+    with pytest.raises(RuntimeError, match="fitted again"):
+        model.predict(Q)
+
+
+def test_negative_distances_cannot_be_inverted():
+    with pytest.raises(ValueError, match="never negative"):
+        nw.KNeighborsClassifier(weights="distance", metric=lambda a, b: -a @ b).fit(X[:9], CLASSES[:9, 0]).predict(Q)

@@ -223,3 +223,9 @@ def test_spherical(level, path, rng):
     np.testing.assert_array_equal(model.predict(X)[1:], (unit @ seen[-1].T).argmax(axis=1)[1:])
     np.testing.assert_array_equal(model.predict(X), model.labels_)
     assert model.inertia_ == pytest.approx((model.transform(X).min(axis=1) ** 2).sum())
+
+
+def test_seeding_tiny_values_beside_an_ordinary_one(level, path, rng):
+    X = rng.random((1000, 4))
+    expected = plain_seeds(np.r_[np.full((1, 4), 1e100), X[1:]], 21, np.ones(1000), 5, 0)
+    assert nw.kmeans_plusplus(np.r_[np.ones((1, 4)), X[1:] * 2.0**-560], 21, random_state=0)[1].tolist() == expected

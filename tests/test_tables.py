@@ -77,6 +77,7 @@ def test_missing_values_are_named(frame, column):
         (pl.DataFrame({"a": [1.0, np.nan]}), "column 'a', row 1"),
         (pd.DataFrame({"a": [1, np.inf], "b": ["x", "y"]}), "column 'a' has inf"),
         (pd.DataFrame({"a": [1, 2**60 + 1], "b": ["x", "y"]}), "subtract an origin"),
+        (pd.DataFrame({"a": [*map(str, range(40)), "?"]}), r"numbers apart from a few such as '\?'"),
         (pd.DataFrame({"a": [130, "?"]}), "column 'a' holds int and str"),
         (pd.DataFrame({"a": pd.to_datetime(["2020", "2021"])}), "column 'a' holds datetime"),
         (pd.DataFrame({"name": np.arange(20_000).astype(str)}), "column 'name' has 20,000 different values"),
@@ -108,3 +109,9 @@ def test_explanations():
     within = nw.RadiusNeighborsRegressor(1).fit(frame, [1, 2, 3, 4]).explain([[0], [6], [9]])
     assert [list(one) for one in within.rows] == [["ann", "bob"], [], ["di"]]
     assert [list(one) for one in within.weights * within.targets] == [[0.5, 1], [], [4]]
+
+
+@pytest.mark.parametrize(("trained", "asked"), [(["10", "A3"], [10]), (pd.Categorical([10, 20]), ["10"])])
+def test_a_column_that_changes_its_kind(trained, asked):
+    with pytest.raises(TypeError, match="but in training held"):
+        nw.NearestNeighbors(n_neighbors=1).fit(pd.DataFrame({"z": trained})).kneighbors(pd.DataFrame({"z": asked}))

@@ -108,6 +108,7 @@ def test_groups_weights_and_the_default_range():
         ({"k": [0]}, "k must be at least 1"),
         ({"k": []}, "k is empty"),
         ({"k": 5}, "k must list"),
+        ({"groups": np.arange(90) // 9}, "groups needs a splitter"),
         ({"cv": 1}, "cv must be from 2"),
         ({"cv": "kfold"}, "cv must be 'loo'"),
         ({"cv": 3, "validation": (X, CLASSES)}, "without cv"),
@@ -121,3 +122,12 @@ def test_groups_weights_and_the_default_range():
 def test_refusals(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         nw.tune_k(**{"estimator": nw.KNeighborsClassifier(), "X": X, "y": CLASSES, **options})
+
+
+def test_a_scorer_sees_only_the_classes_of_its_fold():
+    def scorer(model, rows, y):
+        return model.predict_proba(rows)[:, 1].mean() + len(model.classes_)
+
+    labels, model = np.where(np.arange(90) == 1, "_", CLASSES), nw.KNeighborsClassifier(3)
+    result = nw.tune_k(model, X[::2], labels[::2], [3], validation=(X[1::2], labels[1::2]), scoring=scorer)
+    assert result.best_score == scorer(model.fit(X[::2], labels[::2]), X[1::2], None)

@@ -1,25 +1,22 @@
 """Passes over whole arrays: checking and copying rows, finding repeated ones, and distance matrices."""
 
-from libc.stdint cimport INT64_MAX, int64_t, uint16_t
+from libc.stdint cimport INT64_MAX, uint16_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from boundary.buffers cimport data_of, metric_of, view
+from boundary.matrices cimport Pairwise, fill_pairwise_chunk, plan_pairwise
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport Matrix, block_of, flattened
 from kernels.metric cimport MINKOWSKI, TO_UNIT_LENGTH, Metric, value_of
 from kernels.types cimport EXACT, Care, Magnitudes, PairwiseBlock
-from kernels.worker cimport Worker, divide_up, round_up
-from platform.atomic cimport shared_add
+from kernels.worker cimport Worker, divide_up
 
 
 cdef enum:
     INTAKE_BYTES = 2 << 20  # a huge page, so that two threads seldom fault on the same one
     BRIEF_VALUES = 4096
-    MOST_BLOCK_ROWS = 576  # of x: enough to repay packing y (the matrix benchmark)
-    MOST_BLOCK_VALUES = 1 << 19
-    NARROW_OUTPUT = 32  # columns, below which the matrix is computed as its transpose
 
 cdef const Pool* pool = import_pool()
 
@@ -99,45 +96,14 @@ def count_earlier_copies(kernels, rows, counts):
     pool.run(take_census, &census, 1, 1, None, NULL)
 
 
-cdef struct Pairwise:
-    const Kernels* kernels
-    PairwiseBlock whole
-    Py_ssize_t block_rows
-    Py_ssize_t block_columns
-    int64_t overflowed
-
-
-cdef void fill_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Pairwise* pairwise = <Pairwise*>job
-    cdef PairwiseBlock block = pairwise.whole
-    cdef Py_ssize_t across = divide_up(block.y.rows, pairwise.block_columns)
-    cdef Py_ssize_t i = chunk // across * pairwise.block_rows, j = chunk % across * pairwise.block_columns
-    block.x = block_of(&block.x, i, pairwise.block_rows, 0, block.x.columns)
-    block.y = block_of(&block.y, j, pairwise.block_columns, 0, block.y.columns)
-    block.out = block_of(&block.out, i, pairwise.block_rows, j, pairwise.block_columns)
-    pairwise.kernels.fill_block(&block, worker)
-    shared_add(&pairwise.overflowed, block.overflowed)
-
-
 def fill_pairwise(kernels, x, y, out, source_metric, int care, n_jobs):
     """Fill a matrix that is not empty, and return whether every entry fitted its dtype."""
-    if len(y) < min(len(x), NARROW_OUTPUT):  # the lanes run along y, and every metric is symmetric
-        x, y, out = y, x, out.T
     cdef Metric metric = metric_of(source_metric, x.shape[1])
     cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), <Care>care, False)
     cdef bint is_tiled = metric.kind != MINKOWSKI and metric.mapping <= TO_UNIT_LENGTH and care != EXACT
     cdef double cycles_per_pair = 1 + metric.columns / 16.0 if is_tiled else 50 + metric.columns
-    cdef int threads = pool.threads_for(n_jobs, (whole.x.rows + 8.0) * whole.y.rows * cycles_per_pair)
-    cdef Py_ssize_t down, across = 1
-    down = divide_up(whole.x.rows, min(<Py_ssize_t>MOST_BLOCK_ROWS, divide_up(MOST_BLOCK_VALUES, metric.columns)))
-    if whole.x.rows >= whole.y.rows or down >= threads:
-        down = round_up(down, threads)
-    else:
-        across = threads
-    cdef Pairwise pairwise = Pairwise(
-        kernels_in(kernels), whole, round_up(divide_up(whole.x.rows, down), 6),
-        round_up(divide_up(whole.y.rows, across), 64), 0,
-    )
-    down, across = divide_up(whole.x.rows, pairwise.block_rows), divide_up(whole.y.rows, pairwise.block_columns)
-    pool.run(fill_chunk, &pairwise, down * across, threads, None, NULL)
+    cdef double pairs = (min(whole.x.rows, whole.y.rows) + 8.0) * max(whole.x.rows, whole.y.rows)
+    cdef int threads = pool.threads_for(n_jobs, pairs * cycles_per_pair)
+    cdef Pairwise pairwise = plan_pairwise(kernels_in(kernels), whole, threads)
+    pool.run(fill_pairwise_chunk, &pairwise, pairwise.blocks, threads, None, NULL)
     return not pairwise.overflowed

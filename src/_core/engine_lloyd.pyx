@@ -3,15 +3,17 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 
-from boundary.assigning cimport Assigning, assign_all, assign_once, open_assigning
+from boundary.assigning cimport Assigning, assign_all, assign_once, label_slots_for, plan_assigning
 from boundary.buffers cimport allocate, data_of
-from boundary.clustering cimport points_in
-from boundary.table cimport Kernels
+from boundary.clustering cimport codebook_bytes, codebook_in, cycles_per_point, points_in
+from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Crew, Pool, import_pool
-from kernels.cluster_types cimport Ledger, Points, centre_values, ledger_width
-from kernels.worker cimport Worker, divide_up, take, take_zeroed
+from kernels.cluster_types cimport (
+    EXACT_BLOCKS, MASS, WEIGHT, Assignment, Codebook, Ledger, Points, centre_in, centre_values, ledger_width,
+)
+from kernels.worker cimport PADDING, Worker, divide_up, take, take_zeroed
 from platform.atomic cimport shared_add
 
 
@@ -26,22 +28,57 @@ cdef enum:
 cdef const Pool* pool = import_pool()
 
 
+cdef int keep_bounds(Assignment* assignment, list owner) except -1:
+    cdef Py_ssize_t place, clusters = assignment.codebook.centres.rows
+    cdef Py_ssize_t slots = label_slots_for(assignment.points.rows.rows)
+    assignment.uppers = <float*>allocate(owner, (assignment.groups + 1) * slots * sizeof(float), np.empty)
+    assignment.lowers, assignment.lowers_stride = assignment.uppers + slots, slots
+    assignment.drifts = <float*>allocate(owner, (clusters + assignment.groups + PADDING) * sizeof(float), np.zeros)
+    assignment.group_drifts = assignment.drifts + clusters
+    assignment.group_numbers = <int32_t*>allocate(owner, clusters * sizeof(int32_t), np.empty)
+    for place in range(clusters):
+        assignment.group_numbers[centre_in(&assignment.codebook, place)] = <int32_t>(place // assignment.group_size)
+    return 0
+
+
+cdef object open_assigning(Assigning* assigning, source, Py_ssize_t clusters, order, Py_ssize_t groups, list owner):
+    """Return the array of labels. The list keeps the other memory."""
+    cdef const Points* points = points_in(source)
+    cdef Py_ssize_t slots = label_slots_for(points.rows.rows)
+    cdef Codebook codebook = codebook_in(points, clusters, allocate(owner, codebook_bytes(points, clusters), np.zeros))
+    cdef int threads = pool.threads_for(source.n_jobs, points.rows.rows * cycles_per_point(points, clusters))
+    labels, codebook.numbers = np.empty(slots, np.int32), <int32_t*>data_of(order)
+    owner += [source, order]
+    assigning[0] = plan_assigning(
+        kernels_in(source.kernels), points, codebook, <int32_t*>data_of(labels), groups, threads
+    )
+    if points.tree != NULL:
+        assigning.assignment.slot_labels = <int32_t*>allocate(
+            owner, (slots + points.tree.entries[0]) * sizeof(int32_t), np.empty
+        )
+        assigning.assignment.leaf_labels = assigning.assignment.slot_labels + slots
+    elif points.form != EXACT_BLOCKS and groups:
+        keep_bounds(&assigning.assignment, owner)
+    return labels[:points.rows.rows]
+
+
 def nearest_centres(source, centres, bint checks_rows):
     """Return the labels, or None if checking met a doubtful value; and how many pairs needed a second look."""
     cdef list owner = []
     cdef Assigning assigning
-    open_assigning(&assigning, source, len(centres), None, 0, pool, owner, np)
+    labels = open_assigning(&assigning, source, len(centres), None, 0, owner)
     assigning.centres, assigning.checks_rows = <double*>data_of(centres), checks_rows
     pool.conduct(assign_once, &assigning, assigning.threads, None, NULL)
-    labels = None if assigning.doubtful_chunks else owner[0][:assigning.assignment.points.rows.rows]
-    return labels, assigning.assignment.second_looks
+    return None if assigning.doubtful_chunks else labels, assigning.assignment.second_looks
 
 
 cdef struct Stepping:
     Assigning assigning
     Ledger ledger
     double* centres
-    double* totals  # the clusters' weights; then their moves, squared and in units; then their means' lengths
+    double* weights  # of the clusters
+    double* lengths  # of their means, before any mapping
+    double* moves  # of their centres, squared and in units
     int64_t unsound_clusters
     double variance  # of an average column, in units
     double tolerance
@@ -68,15 +105,17 @@ cdef void mean_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
     cdef double* account = <double*>take(&worker.scratch, ledger_width(columns) * sizeof(double))
     cdef const double* old
     cdef double* mean
-    for cluster in range(first, min(first + clusters_per_chunk(ledger), ledger.clusters) if account else first):
+    if not account:
+        return
+    for cluster in range(first, min(first + clusters_per_chunk(ledger), ledger.clusters)):
         old = centre_values(&stepping.assigning.assignment.codebook, cluster)
         mean = stepping.centres + cluster * columns
-        if not kernels.write_mean(ledger, cluster, old, mean, account):
+        if not kernels.write_mean(ledger, cluster, old, mean, account, stepping.lengths + cluster):
             shared_add(&stepping.unsound_clusters, 1)
-        stepping.totals[cluster], stepping.totals[2 * ledger.clusters + cluster] = account[columns], account[0]
+        stepping.weights[cluster] = account[columns + WEIGHT]
         for j in range(columns):
             account[j] = ((mean[j] - old[j]) * ledger.points.unit) ** 2
-        stepping.totals[ledger.clusters + cluster] = kernels.sum_masses(account, columns)
+        stepping.moves[cluster] = kernels.sum_masses(account, columns)
 
 
 cdef void variance_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -88,9 +127,9 @@ cdef void variance_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept n
     for i in range(ledger.segments * ledger.clusters):
         for j in range(width):
             total[j] += ledger.tables[i * width + j]
-    cdef double spread = total[columns + 1] / total[columns]
+    cdef double spread = total[columns + MASS] / total[columns + WEIGHT]
     for j in range(columns):
-        spread -= (total[j] / total[columns]) ** 2
+        spread -= (total[j] / total[columns + WEIGHT]) ** 2
     (<Stepping*>job).variance = max(spread, 0.0) / columns
 
 
@@ -106,8 +145,12 @@ cdef void average(void* job, Crew* crew) noexcept nogil:
             break
     stepping.shift, stepping.has_empty = 0, False
     for cluster in range(ledger.clusters):
-        stepping.has_empty |= stepping.totals[cluster] <= 0
-        stepping.shift += stepping.totals[ledger.clusters + cluster]
+        stepping.has_empty |= stepping.weights[cluster] <= 0
+        stepping.shift += stepping.moves[cluster]
+
+
+cdef inline bint has_settled(const Stepping* stepping) noexcept nogil:
+    return stepping.shift == 0 or stepping.shift <= stepping.tolerance * stepping.variance
 
 
 cdef void take_steps(void* job, Crew* crew) noexcept nogil:
@@ -117,7 +160,7 @@ cdef void take_steps(void* job, Crew* crew) noexcept nogil:
         if stepping.steps == 0 and stepping.tolerance > 0:
             crew.run(crew, variance_chunk, job, 1)
         stepping.steps += 1
-        if stepping.shift <= stepping.tolerance * stepping.variance or (stepping.has_empty and stepping.stops_if_empty):
+        if has_settled(stepping) or (stepping.has_empty and stepping.stops_if_empty):
             return
 
 
@@ -127,7 +170,6 @@ cdef class Lloyd:
     cdef Stepping stepping
     cdef list arrays
     cdef readonly object centres  # the latest means
-    cdef readonly object assigned  # the centres that the labels are true of
     cdef readonly object labels, weights
     cdef readonly object lengths  # on the unit sphere: of each mean, before it was scaled to 1
     cdef readonly bint has_reseeded  # in the latest step
@@ -144,9 +186,9 @@ cdef class Lloyd:
         )
         segments = max(segments & ~1, 1)
         self.arrays, self.centres, totals = [], centres.copy(), np.empty((3, clusters))
-        self.assigned = open_assigning(&stepping.assigning, source, clusters, order, groups, pool, self.arrays, np)
+        self.labels = open_assigning(&stepping.assigning, source, clusters, order, groups, self.arrays)
         self.arrays.append(origin)
-        self.labels, self.weights, self.lengths = self.arrays[0][:rows], totals[0], totals[2]
+        self.weights, self.lengths = totals[0], totals[1]
         stepping.ledger = Ledger(
             points, stepping.assigning.assignment.labels,
             <int32_t*>allocate(self.arrays, rows * sizeof(int32_t), np.empty),
@@ -154,7 +196,8 @@ cdef class Lloyd:
             <double*>allocate(self.arrays, segments * table_bytes, np.empty),
         )
         stepping.assigning.centres = stepping.centres = <double*>data_of(self.centres)
-        stepping.totals, stepping.tolerance = <double*>data_of(totals), tolerance
+        stepping.weights, stepping.tolerance = <double*>data_of(totals), tolerance
+        stepping.lengths, stepping.moves = stepping.weights + clusters, stepping.weights + 2 * clusters
 
     def take_steps(self, int64_t last_step, bint stops_if_empty, progress):
         """Until that one, or until the centres settle."""
@@ -180,12 +223,20 @@ cdef class Lloyd:
         return self.stepping.has_empty
 
     @property
+    def assigned(self):
+        """The centres that the labels are true of."""
+        centres = np.empty_like(self.centres)
+        memcpy(data_of(centres), self.stepping.assigning.assignment.codebook.centres.data, centres.nbytes)
+        return centres
+
+    @property
     def has_moved(self):
-        return memcmp(data_of(self.centres), data_of(self.assigned), self.centres.nbytes) != 0
+        cdef const char* assigned = self.stepping.assigning.assignment.codebook.centres.data
+        return memcmp(self.stepping.centres, assigned, self.centres.nbytes) != 0
 
     @property
     def has_settled(self):
-        return self.stepping.shift <= self.stepping.tolerance * self.stepping.variance
+        return has_settled(&self.stepping)
 
     @property
     def variance(self):

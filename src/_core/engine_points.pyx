@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
-from libc.float cimport FLT_MAX
-from libc.math cimport log2
+from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t
 
+from boundary.batches cimport searcher_in
 from boundary.buffers cimport allocate, data_of, frame_of, metric_of, view
+from boundary.clustering cimport allow_narrow_images
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport ChunkFunction, Pool, import_pool
 from kernels.cluster_types cimport EXACT_BLOCKS, Form, Points, point_record_bytes
-from kernels.matrix cimport FLOAT32, Matrix, has_dense_rows
-from kernels.metric cimport two_to
-from kernels.types cimport Frame, Tree
-from kernels.worker cimport PADDING, Worker, divide_up, padded
+from kernels.matrix cimport Matrix
+from kernels.types cimport Tree
+from kernels.worker cimport Worker, divide_up, padded
 
 
 cdef enum:
@@ -68,31 +67,15 @@ cdef class PointSet:
         )
         self.handle = PyCapsule_New(&self.points, "nearwise.Points", NULL)
         if tree is not None:
-            self.points.tree = <const Tree*>PyCapsule_GetPointer(tree.handle, "nearwise.Searcher")
-        if form != EXACT_BLOCKS and has_dense_rows(&matrix, FLOAT32) and not metric.mapping and matrix.row_stride > 0:
-            self.allow_narrow_images()
+            self.points.tree = <const Tree*>searcher_in(tree)
+        if form != EXACT_BLOCKS:
+            allow_narrow_images(&self.points, <double*>allocate(self.arrays, 12 * padded(matrix.columns), np.empty))
         if form != EXACT_BLOCKS and room:
             self.points.stored_rows = min(matrix.rows, room // point_record_bytes(&self.points))
             self.points.records = <char*>allocate(
                 self.arrays, self.points.stored_rows * point_record_bytes(&self.points), np.empty
             )
             self.run(store_chunk, self.open_pass(self.points.stored_rows))
-
-    cdef allow_narrow_images(self):
-        """Round the frame so that float32 subtracts with one rounding, and scales with none.
-
-        A difference that overflows would be clamped anyway. The last rows are left out, since padding reads past them.
-        """
-        cdef Points* points = &self.points
-        cdef Py_ssize_t j, width = padded(points.rows.columns)
-        cdef double* centre = <double*>allocate(self.arrays, width * (sizeof(double) + sizeof(float)), np.empty)
-        cdef float* narrow = <float*>(centre + width)
-        if not two_to(-60) < points.frame.scale < two_to(60):
-            return
-        for j in range(width):
-            centre[j] = narrow[j] = <float>min(max(points.frame.centre[j], -FLT_MAX), FLT_MAX)
-        points.frame, points.narrow_centre = Frame(centre, two_to(<int>log2(points.frame.scale))), narrow
-        points.narrow_rows = points.rows.rows - divide_up(PADDING * sizeof(float), points.rows.row_stride)
 
     cdef Pass open_pass(self, Py_ssize_t rows) except *:
         cdef Pass one

@@ -54,16 +54,17 @@ cdef void hold_hits(Search* search, const Batch* batch, Py_ssize_t number, Worke
     cdef char* held = wave.store + used if used + size <= wave.store_size else <char*>malloc(size)
     wave.held[number] = held
     worker.scratch.exhausted |= held == NULL
-    for i in range(batch.count if held else 0):
-        found = batch.collectors[i].found
-        size = found.count * sizeof(int64_t)
-        if size:
-            memcpy(held, found.rows, size)
-            held += size
-            if wave.holds_keys:
-                memcpy(held, found.keys, size)
+    if held:
+        for i in range(batch.count):
+            found = batch.collectors[i].found
+            size = found.count * sizeof(int64_t)
+            if size:
+                memcpy(held, found.rows, size)
                 held += size
-        discard(batch.collectors + i)
+                if wave.holds_keys:
+                    memcpy(held, found.keys, size)
+                    held += size
+            discard(batch.collectors + i)
 
 
 cdef void write_hits(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:

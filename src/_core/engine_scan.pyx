@@ -7,6 +7,7 @@ from libc.stdint cimport uint16_t
 from libc.string cimport memcpy
 
 from boundary.buffers cimport allocate, data_of, frame_of, metric_of, view
+from boundary.ranked cimport selection_of
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport Matrix, block_of
@@ -20,7 +21,6 @@ cdef enum:
     DUEL_BATCH = 2048  # queries that share one making of the rows' images: see duel.pxd
     MOST_DUEL_ROWS = 12000
     PACKED_VALUES = 1 << 18  # in one chunk of a build
-    SELECTED_VALUES = 1 << 18  # in one batch of rows
 
 cdef double USUAL_ERROR_RATIO = 0.004
 cdef const Pool* pool = import_pool()
@@ -170,14 +170,5 @@ cdef class Selector:
     cdef readonly object handle
 
     def __init__(self, kernels, array, bint largest):
-        cdef const Kernels* table = kernels_in(kernels)
-        cdef Matrix matrix = view(array)
-        self.array = array
-        self.selection.largest = largest
-        self.selection.searcher = table.blank_searcher
-        self.selection.searcher.search = table.search_selection
-        self.selection.searcher.rows, self.selection.searcher.candidates = matrix, matrix.columns
-        self.selection.searcher.cycles_per_query = 200 + matrix.columns / 2.0
-        self.selection.searcher.best_batch = min(divide_up(SELECTED_VALUES, matrix.columns), 256)
-        self.selection.searcher.divides_rows = True
+        self.array, self.selection = array, selection_of(kernels_in(kernels), view(array), largest)
         self.handle = PyCapsule_New(&self.selection, "nearwise.Searcher", NULL)

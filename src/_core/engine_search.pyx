@@ -8,10 +8,11 @@ from libc.stdint cimport int64_t
 
 from boundary.batches cimport NO_ROW, Search, execute, open_search, plan
 from boundary.buffers cimport data_of, matrix_in
+from boundary.ranked cimport Ranked, deliver_nearest, deliver_selected
 from boundary.sequence cimport MOST_SORTED_QUERIES, choose_sequence
 from boundary.tasks cimport Pool, import_pool
 from kernels.collector cimport AS_FOUND, COUNT, NEAREST, WITHIN
-from kernels.matrix cimport FLOAT64, Matrix, address, copy_item
+from kernels.matrix cimport FLOAT64, Matrix, address
 from kernels.metric cimport greatest_key_within
 from kernels.ranking cimport Pairs
 from kernels.types cimport Batch
@@ -32,16 +33,6 @@ cdef int answer_all(Search* search, n_jobs, progress) except -1:
         choose_sequence(search, pool, threads, owner, np)
         execute(search, pool, threads, progress)
     return 0
-
-
-cdef struct Ranked:
-    void* values
-    int64_t* indices
-
-
-cdef void deliver_nearest(Search* search, const Batch* batch, Py_ssize_t number, Worker* worker) noexcept nogil:
-    cdef Ranked* output = <Ranked*>search.output
-    search.searcher.write_nearest(search.searcher, batch, <double*>output.values, output.indices)
 
 
 cdef tuple find_nearest(Search* search, bint is_flat, n_jobs, progress):
@@ -102,18 +93,6 @@ cdef int view_one_row(array, Matrix* row) except -1:
         row[0], dimensions = matrix_in(&buffer), buffer.ndim
     PyBuffer_Release(&buffer)
     return dimensions
-
-
-cdef void deliver_selected(Search* search, const Batch* batch, Py_ssize_t number, Worker* worker) noexcept nogil:
-    cdef Matrix array = search.queries
-    cdef char* values = <char*>(<Ranked*>search.output).values
-    cdef int64_t* indices = (<Ranked*>search.output).indices
-    cdef Py_ssize_t i, j, row, place, k = search.k
-    for i in range(batch.count):
-        row = batch.numbers[i]
-        for j in range(k):
-            indices[row * k + j] = place = batch.collectors[i].found.rows[j]
-            copy_item(values + (row * k + j) * array.itemsize, address(&array, row, place), array.itemsize)
 
 
 def select(selector, array, Py_ssize_t k, n_jobs):

@@ -7,10 +7,12 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from boundary.buffers cimport allocate, data_of
-from boundary.clustering cimport chunk_rows_for, cycles_per_point, open_codebook, points_in
+from boundary.clustering cimport chunk_rows_for, codebook_bytes, codebook_in, cycles_per_point, points_in
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Crew, Pool, import_pool
-from kernels.cluster_types cimport BOUND_UNIT, EXACT_BLOCKS, MASS_RUN, SPAN_PLACES, Codebook, Points, Seeding
+from kernels.cluster_types cimport (
+    BOUND_UNIT, EXACT_BLOCKS, MASS_RUN, SPAN_PLACES, Codebook, Points, Seeding, centre_values,
+)
 from kernels.metric cimport two_to
 from kernels.types cimport BRANCHES
 from kernels.worker cimport Worker, divide_up, round_up
@@ -46,8 +48,12 @@ cdef void place_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
     cdef const Codebook* candidates = &sowing.seeding.candidates
     cdef Py_ssize_t place
     sowing.kernels.read_points(points, sowing.rows, candidates.centres.rows, <double*>candidates.centres.data)
-    for place in range(candidates.centres.rows if points.form != EXACT_BLOCKS else 0):
-        sowing.kernels.fill_place(points, candidates, place, worker)
+    if points.form == EXACT_BLOCKS:
+        for place in range(candidates.centres.rows * points.rows.columns):
+            sowing.seeding.in_units[place] = centre_values(candidates, 0)[place] * points.unit
+    else:
+        for place in range(candidates.centres.rows):
+            sowing.kernels.fill_place(points, candidates, place, worker)
 
 
 cdef void try_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -182,9 +188,9 @@ def choose_seeds(source, int64_t first, draws):
         sowing.run_masses + 2 * sowing.runs
     )
     seeding.points, seeding.gains, seeding.gain_bounds = points, &sowing.gains[0], &sowing.gain_bounds[0]
-    seeding.candidates = open_codebook(
-        points, np.empty((min(sowing.trials, SPAN_PLACES), points.rows.columns)), owner, np.zeros
-    )
+    size = min(sowing.trials, <Py_ssize_t>SPAN_PLACES)
+    seeding.candidates = codebook_in(points, size, allocate(owner, codebook_bytes(points, size), np.zeros))
+    seeding.in_units = <double*>allocate(owner, size * points.rows.columns * sizeof(double), np.empty)
     seeding.masses = seeding.nearest = <double*>allocate(owner, slots * sizeof(double), np.empty)
     for i in range(slots):
         seeding.nearest[i] = INFINITY if i < rows else 0

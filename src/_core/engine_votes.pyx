@@ -6,7 +6,7 @@ gives the prediction after each of some numbers of neighbours, the *stops*, so e
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
 
 from boundary.buffers cimport data_of
 from boundary.tasks cimport ChunkFunction, Pool, import_pool
@@ -28,6 +28,7 @@ cdef enum:
     CYCLES_PER_NEIGHBOUR = 8
     NEIGHBOURS_AHEAD = 48  # whose targets are prefetched
 
+REFITTED = "the model was fitted again while it was predicting"
 cdef const Pool* pool = import_pool()
 cdef object empty = np.empty, int32 = np.dtype(np.int32)
 
@@ -46,8 +47,20 @@ cdef struct Poll:
     Py_ssize_t stop_count
 
 
-cdef Poll open_poll(neighbours, int weighting, row_weights, stops) except *:
+cdef bint are_below(const uint64_t* numbers, Py_ssize_t count, uint64_t limit) noexcept:
+    cdef uint64_t signs = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        signs |= numbers[i] | (limit - 1 - numbers[i])
+    return not signs >> 63
+
+
+cdef Poll open_poll(neighbours, int weighting, row_weights, stops, Py_ssize_t rows) except *:
+    """The neighbours must be among so many rows, as they are unless another thread has just refitted the model."""
     distances, indices, offsets = neighbours
+    rows = rows if row_weights is None else min(rows, len(row_weights))
+    if not are_below(<uint64_t*>data_of(indices), indices.size, rows):
+        raise RuntimeError(REFITTED)
     cdef Py_ssize_t total = indices.size, queries = len(indices) if offsets is None else len(offsets) - 1
     cdef Py_ssize_t width = total // max(queries, 1)
     return Poll(
@@ -87,7 +100,7 @@ cdef inline double say_of(const Poll* poll, Py_ssize_t first, Py_ssize_t i) noex
 
 def weigh(neighbours, int weighting, row_weights):
     """Each neighbour's weight."""
-    cdef Poll poll = open_poll(neighbours, weighting, row_weights, None)
+    cdef Poll poll = open_poll(neighbours, weighting, row_weights, None, INT64_MAX)
     weights = empty(neighbours[1].shape)
     cdef double* out = <double*>data_of(weights)
     cdef Py_ssize_t query, i
@@ -121,24 +134,28 @@ cdef inline void write_shares(const Election* election, const double* tallies, d
     for code in range(election.classes):
         shares[code] = standing(election, tallies, code)
         total += shares[code]
-    for code in range(election.classes if total > 0 else 0):
-        shares[code] /= total
+    if total > 0:
+        for code in range(election.classes):
+            shares[code] /= total
 
 
 cdef void vote_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    """A tally only rises, so the leader can change only to the class that was just voted for."""
+    """A tally only rises, so only the class just voted for can take the lead. None is negative, so bits order them."""
     cdef Election election = (<Election*>job)[0]
     cdef const Poll* poll = &election.poll
     cdef double* tallies = <double*>take_zeroed(&worker.scratch, election.classes * sizeof(double))
     cdef int32_t* ranks = <int32_t*>take(&worker.scratch, election.classes * sizeof(int32_t))  # the lower wins a tie
-    cdef Py_ssize_t i, query, stop, first, end, last_query = min((chunk + 1) * poll.chunk_queries, poll.queries)
+    cdef Py_ssize_t i, j, query, stop, first, end, last_query = min((chunk + 1) * poll.chunk_queries, poll.queries)
     cdef int32_t code, rank, leader, leading_rank, takes_lead
     cdef int64_t votes, lead
-    for query in range(chunk * poll.chunk_queries, 0 if worker.scratch.exhausted else last_query):
+    if worker.scratch.exhausted:
+        return
+    for query in range(chunk * poll.chunk_queries, last_query):
         first = i = first_of(poll, query)
         end, leader, leading_rank, lead = first_of(poll, query + 1), -1, -1, 0
-        for stop in range(end - 1, first - 1 if election.prefers_nearest else end, -1):
-            ranks[election.codes[poll.indices[stop]]] = <int32_t>(stop - first)
+        if election.prefers_nearest:
+            for j in range(end - 1, first - 1, -1):
+                ranks[election.codes[poll.indices[j]]] = <int32_t>(j - first)
         for stop in range(poll.stop_count):
             while i < stop_of(poll, query, stop):
                 prefetch(election.codes + poll.indices[min(i + NEIGHBOURS_AHEAD, poll.total - 1)])
@@ -153,8 +170,8 @@ cdef void vote_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
             election.winners[query * poll.stop_count + stop] = leader
         if election.shares != NULL:
             write_shares(&election, tallies, election.shares + query * election.classes)
-        for stop in range(first, i):
-            tallies[election.codes[poll.indices[stop]]] = 0
+        for j in range(first, i):
+            tallies[election.codes[poll.indices[j]]] = 0
 
 
 def vote(
@@ -163,9 +180,11 @@ def vote(
 ):
     """Return each query's class at each stop, or -1 if no neighbour has any say. ``shares`` may be None."""
     cdef Election election = Election(
-        open_poll(neighbours, weighting, row_weights, stops), <int32_t*>data_of(codes), classes,
+        open_poll(neighbours, weighting, row_weights, stops, len(codes)), <int32_t*>data_of(codes), classes,
         <double*>data_of(class_weights), NULL, prefers_nearest, NULL, <double*>data_of(shares),
     )
+    if shares is not None and (shares.shape[1] != classes or len(shares) < election.poll.queries):
+        raise RuntimeError(REFITTED)
     winners = empty((election.poll.queries, election.poll.stop_count), int32)
     election.winners = <int32_t*>data_of(winners)
     election.divisors = election.factors + classes if election.factors else NULL
@@ -201,7 +220,8 @@ cdef void average_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept no
 def average(neighbours, int weighting, row_weights, stops, targets, n_jobs):
     """Return each query's mean of each output at each stop, or NaN if no neighbour has any say."""
     cdef Averaging averaging = Averaging(
-        open_poll(neighbours, weighting, row_weights, stops), <double*>data_of(targets), targets.shape[1], NULL
+        open_poll(neighbours, weighting, row_weights, stops, len(targets)), <double*>data_of(targets), targets.shape[1],
+        NULL,
     )
     means = empty((averaging.poll.queries, averaging.poll.stop_count, averaging.outputs))
     averaging.means = <double*>data_of(means)

@@ -78,6 +78,7 @@ cdef struct Helper:
 
 cdef Helper[MOST_HELPERS] helpers
 cdef int helper_count = 0
+cdef Lock hiring
 cdef Helper understudy  # no thread: only scratch, for whichever caller reserves it
 
 
@@ -162,20 +163,27 @@ cdef Helper new_helper() noexcept:
     )
 
 
-cdef void hire(int wanted) noexcept:
-    """Runs under the GIL. If the system refuses a thread, calls go on with fewer."""
+cdef int hire(int wanted) noexcept:
+    """Return how many helpers there are. If the system refuses a thread, calls go on with fewer."""
     global helper_count
     cdef Helper* helper
+    cdef int count
+    if wanted <= 0:
+        return 0
+    PyThread_acquire_lock(hiring, True)
     while helper_count < wanted:
         helper = &helpers[helper_count]
         helper[0] = new_helper()
         if not (helper.reserved and helper.start and helper.done):
-            return
+            break
         PyThread_acquire_lock(helper.start, True)
         PyThread_acquire_lock(helper.done, True)
         if PyThread_start_new_thread(serve, helper) == <unsigned long>-1:
-            return
+            break
         helper_count += 1
+    count = helper_count
+    PyThread_release_lock(hiring)
+    return count
 
 
 cdef void work_as_caller(Participant* caller) noexcept nogil:
@@ -229,8 +237,7 @@ cdef int conduct(Script script, void* job, int threads, object progress, const i
     cdef Team team = Team(Crew(run_phase), task, min(threads - 1, <int>MOST_HELPERS), 0)
     cdef uint64_t arithmetic
     listener.progress, listener.done = progress, done
-    hire(team.wanted)
-    team.hired = helper_count
+    team.hired = hire(team.wanted)
     with nogil:
         arithmetic = begin_ieee_arithmetic()
         script(job, &team.crew)
@@ -268,8 +275,8 @@ cdef int threads_for(object n_jobs, double cycles) except -1:
 
 def _start_afresh():
     """At import, and in a forked child, which has none of its parent's threads."""
-    global helper_count, understudy
-    helper_count, understudy = 0, new_helper()
+    global helper_count, hiring, understudy
+    helper_count, hiring, understudy = 0, PyThread_allocate_lock(), new_helper()
 
 
 _start_afresh()

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nearwise._config import show_config
+from nearwise._config import get_include, show_config
 from nearwise._sklearn import ConvergenceWarning, NotFittedError
 from nearwise._version import __version__
 from nearwise.distances import pairwise_distances
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         radius_neighbors_graph,
         tune_k,
     )
+    from nearwise.reranking import rerank
 
 __all__ = [
     "BallTree",
@@ -48,15 +49,18 @@ __all__ = [
     "RadiusNeighborsTransformer",
     "TuningResult",
     "__version__",
+    "get_include",
     "kmeans_plusplus",
     "kneighbors_graph",
     "pairwise_distances",
     "radius_neighbors_graph",
+    "rerank",
     "show_config",
     "topk",
     "tune_k",
 ]
 
+_HOMES = {"KMeans": "cluster", "MiniBatchKMeans": "cluster", "kmeans_plusplus": "cluster", "rerank": "reranking"}
 _MODULES = ("cluster", "learn", "plot", "spatial")
 
 
@@ -66,7 +70,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = found = getattr(__getattr__("cluster" if "kmeans" in name.lower() else "learn"), name)
+    globals()[name] = found = getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'learn')}"), name)
     return found
 
 

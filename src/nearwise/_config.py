@@ -21,6 +21,11 @@ level = _choose_level()
 kernels = dispatch.load_kernels(level)
 
 
+def get_include() -> str:
+    """The folder of ``nearwise.h``, for compiling against the C API."""
+    return os.path.join(os.path.dirname(__file__), "include")
+
+
 def show_config() -> None:
     """Print the versions, the instruction set and the number of threads in use."""
     print(f"nearwise {__version__}, NumPy {np.__version__}, Python {sys.version.split()[0]}")

@@ -21,7 +21,8 @@ _STATE_VERSION = 1
 
 @functools.cache
 def _defaults(method: Callable[..., Any]) -> dict[str, Any]:
-    return {name: one.default for name, one in inspect.signature(method).parameters.items() if name != "self"}
+    parameters = list(inspect.signature(method).parameters.values())[1:]
+    return {one.name: one.default for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
 
 
 def _requester(method: str) -> Callable[..., Any]:
@@ -81,22 +82,36 @@ class Estimator:
         self.__dict__.update(arguments)
         del self.__dict__["self"]
 
+    @classmethod
+    def _parameter_names(cls) -> list[str]:
+        return sorted(_defaults(cls.__init__))
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return {name: getattr(self, name) for name in sorted(_defaults(type(self).__init__))}
+        """The constructor's arguments, and if ``deep`` those of any estimators among them."""
+        params = {name: getattr(self, name) for name in self._parameter_names()}
+        for name, value in list(params.items()):
+            if deep and hasattr(value, "get_params") and not isinstance(value, type):
+                params.update({f"{name}__{inner}": one for inner, one in value.get_params().items()})
+        return params
 
     def set_params(self, **params: Any) -> Self:
         """Change some of the constructor's arguments."""
-        known = _defaults(type(self).__init__)
-        if unknown := params.keys() - known:
+        known = self._parameter_names()
+        if unknown := {name.partition("__")[0] for name in params} - set(known):
             raise ValueError(f"{type(self).__name__} has no parameter {min(unknown)!r}: choose from {', '.join(known)}")
-        for name, value in params.items():
-            setattr(self, name, value)
+        for key in sorted(params):  # so that an estimator is set before its own parameters are
+            name, _, inner = key.partition("__")
+            if inner:
+                getattr(self, name).set_params(**{inner: params[key]})
+            else:
+                setattr(self, name, params[key])
         return self
 
     def __repr__(self) -> str:
         defaults = _defaults(type(self).__init__)
-        changed = (f"{name}={one!r}" for name, one in self.get_params().items() if repr(one) != repr(defaults[name]))
+        changed = (
+            f"{name}={one!r}" for name, one in self.get_params(False).items() if repr(one) != repr(defaults[name])
+        )
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:

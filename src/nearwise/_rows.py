@@ -102,12 +102,20 @@ def _judge(data: Any, rows: Array, name: str, metric: Metric, greatest: float, l
         )
 
 
+def value_limits(metric: Metric) -> tuple[float, float, float]:
+    """The greatest magnitude; the least of a row that is not zero; and the greatest in the first column."""
+    if metric.mapping == Mapping.ONTO_SPHERE:
+        pole = 90.0 if metric.name == "great_circle" else float(np.float32(np.pi / 2))
+        return 8 * pole, 0, pole
+    return metric.greatest_value, _LEAST_ANGULAR_ROW * metric.is_angular, metric.greatest_value
+
+
 def _check_places(rows: Array, name: str, metric: Metric, greatest: float) -> None:
-    units, pole = ("degrees", 90.0) if metric.name == "great_circle" else ("radians", float(np.float32(np.pi / 2)))
+    (turns, _, pole), units = value_limits(metric), "degrees" if metric.name == "great_circle" else "radians"
     order = f"{metric.name} takes (latitude, longitude) in {units}"
     if rows.shape[-1] != 2:
         raise ValueError(f"{name} has {rows.shape[-1]} columns, but {order}")
-    for column, what, limit in [(0, "latitude", pole), (1, "longitude", 8 * pole)]:
+    for column, what, limit in [(0, "latitude", pole), (1, "longitude", turns)]:
         if greatest > limit:
             values = rows.reshape(-1, 2)[:, column]
             reached = engine_arrays.take_in(_config.kernels, values, None, False, None)[0]

@@ -113,20 +113,21 @@ cdef inline void settle_by_duels(const Party* party, Hunt* hunts, Py_ssize_t cou
     cdef int64_t[PANEL_ROWS] keys
     cdef Py_ssize_t first, i, size
     cdef Hunt* hunt
-    for first from 0 <= first < (count if images else 0) by PANEL_ROWS:
-        size = min(count - first, <Py_ssize_t>PANEL_ROWS)
-        for i in range(PANEL_ROWS):
-            queries[i], best_rows[i] = hunts[first + min(i, size - 1)].words, 0
-        for i in range(size):
-            write_query_image(scan, hunts + first + i, buffer, <float*>queries[i])
-        write_panel(queries, metric.image_columns, panel)
-        find_best_two(images, scan.searcher.rows.rows, metric.image_columns, panel, best_rows, runners_up)
-        for i in range(size):
-            measure(metric, &hunts[first + i].point, &scan.searcher.rows, best_rows + i, 1, keys + i)
-        for i in range(size):
-            hunt = hunts + first + i
-            aim_floats(scan, &hunt.sight, reach_of(scan, &hunt.sight, keys[i]), &hunt.probe)
-            if runners_up[i] > hunt.probe.cutoff:
-                if keys[i] <= hunt.collector.limit:
-                    keep(hunt.collector, Entrants(&keys[i], &best_rows[i], 0, 1), 1, party.worker)
-                hunt.method = FINISHED
+    if images:
+        for first from 0 <= first < count by PANEL_ROWS:
+            size = min(count - first, <Py_ssize_t>PANEL_ROWS)
+            for i in range(PANEL_ROWS):
+                queries[i], best_rows[i] = hunts[first + min(i, size - 1)].words, 0
+            for i in range(size):
+                write_query_image(scan, hunts + first + i, buffer, <float*>queries[i])
+            write_panel(queries, metric.image_columns, panel)
+            find_best_two(images, scan.searcher.rows.rows, metric.image_columns, panel, best_rows, runners_up)
+            for i in range(size):
+                measure(metric, &hunts[first + i].point, &scan.searcher.rows, best_rows + i, 1, keys + i)
+            for i in range(size):
+                hunt = hunts + first + i
+                aim_floats(scan, &hunt.sight, reach_of(scan, &hunt.sight, keys[i]), &hunt.probe)
+                if runners_up[i] > hunt.probe.cutoff:
+                    if keys[i] <= hunt.collector.limit:
+                        keep(hunt.collector, Entrants(&keys[i], &best_rows[i], 0, 1), 1, party.worker)
+                    hunt.method = FINISHED

@@ -64,22 +64,24 @@ cdef inline never_inlined label_block(
         store(labels + v * F32_LANES, coarse_values(winners, v))
 
 
-cdef inline never_inlined label_by_keys(const Descent* descent, const double* block, int32_t* labels) noexcept nogil:
+cdef inline never_inlined label_by_keys(
+    const Descent* descent, const double* block, const int32_t* candidates, Py_ssize_t count, int32_t* labels
+) noexcept nogil:
     """Sums that underflow order centres wrongly only if two differ by less than 2^-443, which takes tiny values."""
     cdef const Codebook* codebook = &descent.assignment.codebook
     cdef Metric metric = make_metric(SQEUCLIDEAN, 2, codebook.centres.columns)
     cdef double[MOST_BLOCK_COLUMNS] values
     cdef Point point = Point(&values[0], NULL, 0, descent.exact_scratch)
-    cdef Py_ssize_t lane, j, centre
+    cdef Py_ssize_t lane, i, j
     cdef int64_t key, best
     for lane in range(LEAF_BLOCK):
         best = INT64_MAX
         for j in range(metric.columns):
             values[j] = block[j * LEAF_BLOCK + lane]
-        for centre in range(codebook.centres.rows):
-            key = pair_key(&metric, &point, centre_values(codebook, centre))
+        for i in range(count):
+            key = pair_key(&metric, &point, centre_values(codebook, candidates[i]))
             if key < best:
-                best, labels[lane] = key, <int32_t>centre
+                best, labels[lane] = key, candidates[i]
 
 
 cdef inline void label_slots(
@@ -99,13 +101,14 @@ cdef inline void label_slots(
     else:
         read_block(assignment.points, slot, <double*>block)
         if assignment.has_tiny_centres:
-            label_by_keys(descent, <double*>block, labels)
+            label_by_keys(descent, <double*>block, candidates, count, labels)
         else:
             label_block(<double*>block, &assignment.codebook.centres, candidates, count, labels)
     if tree == NULL:
         return
-    for lane from 0 <= lane < (0 if assignment.starts_afresh else LEAF_BLOCK) by F32_LANES:
-        changed |= unequal_lanes(load_i32(found + lane), load_i32(assignment.slot_labels + slot + lane)) << lane
+    if not assignment.starts_afresh:
+        for lane from 0 <= lane < LEAF_BLOCK by F32_LANES:
+            changed |= unequal_lanes(load_i32(found + lane), load_i32(assignment.slot_labels + slot + lane)) << lane
     changed &= UINT32_MAX >> max(slot + LEAF_BLOCK - assignment.points.rows.rows, 0)
     memcpy(assignment.slot_labels + slot, found, sizeof(found))
     assignment.leaf_labels[slot // LEAF_BLOCK] = candidates[0] if count == 1 else -1

@@ -106,14 +106,16 @@ cdef inline void measure_roughly(
         else:
             squared_norms[i] = rough_squared_norm(image, width)
         share = <int32_t>(width * points.rows.itemsize) // (runoff.starts[i + 1] - runoff.starts[i]) if is_wide else 0
-        for j in range(runoff.starts[i], runoff.starts[i + 1] if is_wide else 0):
-            # A share of the row each time: the processor drops most of a long burst.
-            prefetch_span(next_row + (j - runoff.starts[i]) * share, share)
-            runoff.sums[j] = rough_squares(image, centres + runoff.places[j] * width, width)
-    for j in range(0 if is_wide else runoff.starts[runoff.size]):
-        runoff.sums[j] = rough_squares(
-            runoff.images + runoff.owners[j] * width, centres + runoff.places[j] * width, width
-        )
+        if is_wide:
+            for j in range(runoff.starts[i], runoff.starts[i + 1]):
+                # A share of the row each time: the processor drops most of a long burst.
+                prefetch_span(next_row + (j - runoff.starts[i]) * share, share)
+                runoff.sums[j] = rough_squares(image, centres + runoff.places[j] * width, width)
+    if not is_wide:
+        for j in range(runoff.starts[runoff.size]):
+            runoff.sums[j] = rough_squares(
+                runoff.images + runoff.owners[j] * width, centres + runoff.places[j] * width, width
+            )
 
 
 cdef inline int32_t nearest_exactly(const Runoff* runoff, Py_ssize_t owner, float cutoff) noexcept nogil:

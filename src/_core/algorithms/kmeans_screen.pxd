@@ -43,7 +43,9 @@ cdef inline void move_centres(
     cdef Py_ssize_t j, place, centre, columns = points.rows.columns
     cdef double* gaps = <double*>take(&worker.scratch, columns * sizeof(double))
     cdef double* values
-    for place in range(start, start if gaps == NULL else stop):
+    if gaps == NULL:
+        return
+    for place in range(start, stop):
         if place < assignment.codebook.centres.rows:
             centre = centre_in(&assignment.codebook, place)
             values = centre_values(&assignment.codebook, centre)
@@ -68,8 +70,9 @@ cdef inline Py_ssize_t loosen_bounds(Ballot* ballot) noexcept nogil:
     cdef float* lowers
     cdef unsigned is_open, is_any_open
     cdef bint is_few = assignment.codebook.centres.rows <= 2 * F32_LANES
-    for i in range(0 if is_few else size):
-        uppers[i] += drifts[labels[i]]
+    if not is_few:
+        for i in range(size):
+            uppers[i] += drifts[labels[i]]
     for i from 0 <= i < size by F32_LANES:
         upper = load_f32(uppers + i)
         if is_few:
@@ -191,8 +194,9 @@ cdef inline never_inlined screen_groups(
     cdef Lineup lineup
     cdef int v
     lineup.panel = ballot.panel
-    for lane in range(2 * PANEL_ROWS if count else 0):
-        slots[count + lane] = slots[count - 1]
+    if count:
+        for lane in range(2 * PANEL_ROWS):
+            slots[count + lane] = slots[count - 1]
     for first from 0 <= first < count by PANEL_ROWS:
         if ballot.is_slow and ballot.worker.should_stop(ballot.worker):
             return
@@ -208,8 +212,9 @@ cdef inline never_inlined screen_groups(
             if is_final:
                 find_lone_nominees(ballot, v, cutoffs[v], places + v, &is_contested)
                 open_lanes[v] &= unequal_lanes(is_contested, splat_i32(0))
-        for lane in range(PANEL_ROWS if is_final and assignment.codebook.numbers != NULL else 0):
-            (<int32_t*>places)[lane] = assignment.codebook.numbers[(<int32_t*>places)[lane]]
+        if is_final and assignment.codebook.numbers != NULL:
+            for lane in range(PANEL_ROWS):
+                (<int32_t*>places)[lane] = assignment.codebook.numbers[(<int32_t*>places)[lane]]
         scatter(labels, slots + first, size if is_final else 0, <int32_t*>places)
         scatter(<int32_t*>bounds, slots + first, size, <int32_t*>uppers)
         for group in range(first_group, stop_group):

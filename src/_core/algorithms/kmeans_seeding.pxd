@@ -61,13 +61,16 @@ cdef inline double try_on_block(
     cdef unsigned nearer = 0
     cdef int v, candidate
     read_block(points, slot, <double*>block)
+    for v in range(spot.width * BLOCK_VECTORS):
+        block[v] = block[v] * splat_f64(points.unit)
     for v in range(BLOCK_VECTORS):
         weights[v] = splat_f64(1)
-    for lane in range(count if points.weights != NULL else 0):
-        (<double*>weights)[lane] = points.weights[row_in(points, slot + lane)]
+    if points.weights != NULL:
+        for lane in range(count):
+            (<double*>weights)[lane] = points.weights[row_in(points, slot + lane)]
     while candidates:
         candidate, total = lowest_bit(candidates), splat_f64(0)
-        spot.values, candidates = centre_values(&seeding.candidates, candidate), candidates & (candidates - 1)
+        spot.values, candidates = seeding.in_units + candidate * spot.width, candidates & (candidates - 1)
         sums_to_points(<Squares*>NULL, BLOCK_VECTORS, spot, <const double*>block, sums)
         if not seeding.adopts:
             for v in range(BLOCK_VECTORS):
@@ -96,7 +99,7 @@ cdef inline void try_on_node(
     cdef const Tree* tree = seeding.points.tree
     cdef double* reaches = seeding.reaches + (tree.first_node[level] + node) * BRANCHES
     cdef f64v[BRANCH_VECTORS] least
-    cdef f64v shrink = splat_f64(1 - 2 * exact_rounding(tree.width))
+    cdef f64v unit = splat_f64(seeding.points.unit), shrink = splat_f64(1 - 2 * exact_rounding(tree.width))
     cdef unsigned[BRANCHES] kept
     cdef Py_ssize_t lane, entry, first, stop
     cdef unsigned mask
@@ -109,7 +112,8 @@ cdef inline void try_on_node(
             node_at(tree, level, node), least,
         )
         for v in range(BRANCH_VECTORS):
-            mask |= at_most_f64(least[v] * shrink, load_f64(reaches + v * F64_LANES)) << v * F64_LANES
+            least[v] = (least[v] - splat_f64(two_to(-1000))) * shrink * unit * unit  # less what underflow may add
+            mask |= at_most_f64(least[v], load_f64(reaches + v * F64_LANES)) << v * F64_LANES
         for lane in range(BRANCHES):
             kept[lane] |= (mask >> lane & 1) << candidate
     for lane in range(BRANCHES):
@@ -142,8 +146,9 @@ cdef inline void try_on_blocks(const Seeding* seeding, Py_ssize_t start, Py_ssiz
     else:
         for i from start <= i < stop by LEAF_BLOCK:
             try_on_block(seeding, i, candidates, gains)
-    for i in range(0 if seeding.adopts else count):
-        shared_add(seeding.gains + i, <int64_t>lane_sum(gains[i]))
+    if not seeding.adopts:
+        for i in range(count):
+            shared_add(seeding.gains + i, <int64_t>lane_sum(gains[i]))
 
 
 cdef inline always_inlined bound_gains(
@@ -168,8 +173,9 @@ cdef inline always_inlined bound_gains(
         )
     for v in range(PANEL_VECTORS):
         cutoffs[v], weights[v] = cutoff_for(&lineup.margins[v], cutoffs[v]), splat_f32(1)
-    for i in range(min(points.rows.rows - first, <Py_ssize_t>PANEL_ROWS) if points.weights != NULL else 0):
-        (<float*>weights)[i] = <float>max(points.weights[first + i], two_to(-20))
+    if points.weights != NULL:
+        for i in range(min(points.rows.rows - first, <Py_ssize_t>PANEL_ROWS)):
+            (<float*>weights)[i] = <float>max(points.weights[first + i], two_to(-20))
     sift_span(lows, <int>count, cutoffs, <i32v*>(seeding.marks + first), NULL, NULL)
     for i in range(count):
         for v in range(PANEL_VECTORS):
@@ -188,15 +194,19 @@ cdef inline void mark_records(const Seeding* seeding, Py_ssize_t start, Py_ssize
     cdef Lineup lineup
     lineup.panel = <f32v*>take(arena, lineup_bytes(points))
     memset(bounds, 0, sizeof(bounds))
-    for first from start <= first < (start if arena.exhausted else stop) by PANEL_ROWS:
-        for i in range(2 * PANEL_ROWS):
-            records[i] = all + (min(first + i, stop - 1) - start) * size
-        line_up(points, records, &lineup)
-        score_span(points, &seeding.candidates, &lineup, 0, <int>count, lows, unused)
-        bound_gains(seeding, first, &lineup, lows, bounds)
+    if not arena.exhausted:
+        for first from start <= first < stop by PANEL_ROWS:
+            for i in range(2 * PANEL_ROWS):
+                records[i] = all + (min(first + i, stop - 1) - start) * size
+            line_up(points, records, &lineup)
+            score_span(points, &seeding.candidates, &lineup, 0, <int>count, lows, unused)
+            bound_gains(seeding, first, &lineup, lows, bounds)
     for i in range(count):  # with room for the rounding of this sum, and of each exact term to a whole number
         bound = lane_sum(bounds[i]) * (1.001 + (stop - start) * two_to(-23)) * in_units * in_units * seeding.per_mass
-        shared_add(seeding.gain_bounds + i, <int64_t>((min(bound, two_to(52)) + (stop - start)) / BOUND_UNIT) + 1)
+        shared_add(
+            seeding.gain_bounds + i,
+            <int64_t>(((bound if bound < two_to(52) else two_to(52)) + (stop - start)) / BOUND_UNIT) + 1,
+        )
 
 
 cdef inline void measure_marked(const Seeding* seeding, Py_ssize_t start, Py_ssize_t stop, Arena* arena) noexcept nogil:

@@ -2,7 +2,7 @@
 
 A segment's rows enter its table in their order, and tables are added in theirs, so no sum depends on
 threads or vectors. A point that leaves takes its value with it, but not the rounding errors that it
-caused. Those are small beside the cluster unless far more weight, or mass (weight times squared norm),
+caused. Those are small beside the cluster unless far more weight, or mass,
 has left than remains; then the tables are made afresh.
 """
 
@@ -10,7 +10,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from kernels.cluster_types cimport Ledger, Points, ledger_width, weight_of
+from kernels.cluster_types cimport DEPARTED_MASS, DEPARTED_WEIGHT, MASS, WEIGHT, Ledger, Points, ledger_width, weight_of
 from kernels.exact cimport Point, pair_key, point_scratch_bytes
 from kernels.mapping cimport mapped
 from kernels.matrix cimport Matrix, address
@@ -51,8 +51,8 @@ cdef inline always_inlined write_entries(
         entry = entries + i * ledger_width(columns)
         for j in range(columns):
             entry[j] = (values[i * columns + j] - origin[j]) * unit
-        entry[columns] = entry[columns + 2] = 1
-        entry[columns + 1] = entry[columns + 3] = sum_of_squares(entry, columns)
+        entry[columns + WEIGHT] = entry[columns + DEPARTED_WEIGHT] = 1
+        entry[columns + MASS] = entry[columns + DEPARTED_MASS] = sum_of_squares(entry, columns)
 
 
 cdef inline always_inlined add_entry(
@@ -103,7 +103,7 @@ cdef inline void enter_moves(const Ledger* ledger, Py_ssize_t segment, Worker* w
     if worker.scratch.exhausted:
         return
     for i in range(width):
-        signs[i], signs[width + i] = i < columns + 2, -1 if i < columns + 2 else 1
+        signs[i], signs[width + i] = (1, -1) if i < columns + DEPARTED_WEIGHT else (0, 1)
     if ledger.starts_afresh:
         memset(account_of(ledger, segment, 0), 0, ledger.clusters * width * sizeof(double))
     for row from share_start(ledger.points.rows.rows, segment, ledger.segments) <= row < stop by F32_LANES:
@@ -122,11 +122,11 @@ cdef inline void enter_moves(const Ledger* ledger, Py_ssize_t segment, Worker* w
 
 
 cdef inline bint write_mean(
-    const Ledger* ledger, Py_ssize_t cluster, const double* old, double* mean, double* account
+    const Ledger* ledger, Py_ssize_t cluster, const double* old, double* mean, double* account, double* length_out
 ) noexcept nogil:
     """Add up a cluster's accounts, and return whether they are sound. Without a mean, it keeps its old centre.
 
-    The total's first sum makes way for the length that the mean had before it was mapped, or 1.
+    Also writes the length that the mean had before it was mapped, or 1.
     """
     cdef Py_ssize_t j, segment, columns = ledger.points.rows.columns, width = ledger_width(columns)
     cdef const double* part
@@ -136,7 +136,7 @@ cdef inline bint write_mean(
         part = account_of(ledger, segment, cluster)
         for j in range(width):
             account[j] += part[j]
-    cdef double weight = account[columns], mass = account[columns + 1]
+    cdef double weight = account[columns + WEIGHT], mass = account[columns + MASS]
     if weight > 0:
         for j in range(columns):
             mean[j] = ledger.origin[j] + account[j] / weight * per_unit
@@ -145,8 +145,10 @@ cdef inline bint write_mean(
             mapped(&ledger.points.metric, mean, mean)
     if not (weight > 0 and length > two_to(-900)):
         memcpy(mean, old, columns * sizeof(double))
-    account[0] = sqrt(length)
-    return account[columns + 2] <= MOST_DEPARTED * weight and account[columns + 3] <= MOST_DEPARTED * mass
+    length_out[0] = sqrt(length)
+    if account[columns + DEPARTED_WEIGHT] > MOST_DEPARTED * weight:
+        return False
+    return account[columns + DEPARTED_MASS] <= MOST_DEPARTED * mass
 
 
 cdef inline always_inlined write_squares(
@@ -170,29 +172,32 @@ cdef inline double sum_errors(
     cdef double[MOST_BATCH_ROWS] squares
     cdef int64_t[MOST_BATCH_ROWS] rows
     cdef double total = 0, unit = points.unit
-    for first from start <= first < (start if worker.scratch.exhausted else stop) by batch:
-        count = min(stop - first, batch)
-        for i in range(count):
-            rows[i] = first + i
-        read_points(points, rows, count, values)
-        if columns == 2:
-            write_squares(2, values, <double*>centres.data, labels + first, count, squares)
-        elif columns == 3:
-            write_squares(3, values, <double*>centres.data, labels + first, count, squares)
-        else:
-            write_squares(columns, values, <double*>centres.data, labels + first, count, squares)
-        for i in range(count):
-            squares[i] = squares[i] * unit * unit
-        for i in range(count if unit > two_to(600) else 0):  # such small data has squares that underflow
-            point.values = values + i * columns
-            squares[i] = square_in_units(
-                points, pair_key(&metric, &point, <double*>address(centres, labels[first + i], 0))
-            )
-        if errors != NULL:
-            memcpy(errors + first, squares, count * sizeof(double))
-        for i in range(count if points.weights != NULL else 0):
-            squares[i] *= points.weights[first + i]
-        total += sum_masses(squares, count)
+    if not worker.scratch.exhausted:
+        for first from start <= first < stop by batch:
+            count = min(stop - first, batch)
+            for i in range(count):
+                rows[i] = first + i
+            read_points(points, rows, count, values)
+            if columns == 2:
+                write_squares(2, values, <double*>centres.data, labels + first, count, squares)
+            elif columns == 3:
+                write_squares(3, values, <double*>centres.data, labels + first, count, squares)
+            else:
+                write_squares(columns, values, <double*>centres.data, labels + first, count, squares)
+            for i in range(count):
+                squares[i] = squares[i] * unit * unit
+            if unit > two_to(600):  # such small data has squares that underflow
+                for i in range(count):
+                    point.values = values + i * columns
+                    squares[i] = square_in_units(
+                        points, pair_key(&metric, &point, <double*>address(centres, labels[first + i], 0))
+                    )
+            if errors != NULL:
+                memcpy(errors + first, squares, count * sizeof(double))
+            if points.weights != NULL:
+                for i in range(count):
+                    squares[i] *= points.weights[first + i]
+            total += sum_masses(squares, count)
     return total
 
 

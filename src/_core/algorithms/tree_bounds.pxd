@@ -78,18 +78,19 @@ cdef inline bint fill_leaves(const Sapling* sapling, Py_ssize_t first, Py_ssize_
     cdef bint has_tiny = False
     cdef uint16_t* least
     cdef Matrix block
-    for leaf in range(first, first if worker.scratch.exhausted else stop):
-        start, count = leaf * tree.leaf_size, rows_under(tree, 0, leaf)
-        for slot from start <= slot < start + count by LEAF_BLOCK:
-            block = gathered_block(sapling, slot, scratch)
-            bound_block(tree, &block, entry_at(tree, 0, leaf), slot == start, 1.0 / round_up(count, LEAF_BLOCK))
-            if block.dtype == FLOAT64:
-                has_tiny |= has_tiny_values(<const double*>block.data, tree.width * LEAF_BLOCK)
-        if tree.least_copies != NULL:
-            least = least_copies_at(tree, 0, leaf)
-            least[0] = UINT16_MAX
-            for slot in range(start, start + count):
-                least[0] = min(least[0], tree.searcher.earlier_copies[tree.row_numbers[slot]])
+    if not worker.scratch.exhausted:
+        for leaf in range(first, stop):
+            start, count = leaf * tree.leaf_size, rows_under(tree, 0, leaf)
+            for slot from start <= slot < start + count by LEAF_BLOCK:
+                block = gathered_block(sapling, slot, scratch)
+                bound_block(tree, &block, entry_at(tree, 0, leaf), slot == start, 1.0 / round_up(count, LEAF_BLOCK))
+                if block.dtype == FLOAT64:
+                    has_tiny |= has_tiny_values(<const double*>block.data, tree.width * LEAF_BLOCK)
+            if tree.least_copies != NULL:
+                least = least_copies_at(tree, 0, leaf)
+                least[0] = UINT16_MAX
+                for slot in range(start, start + count):
+                    least[0] = min(least[0], tree.searcher.earlier_copies[tree.row_numbers[slot]])
     return has_tiny
 
 
@@ -149,7 +150,9 @@ cdef inline void reach_from_centres(
     cdef Matrix block = tree.blocks
     cdef double* reach
     cdef int level
-    for leaf in range(first, first if worker.scratch.exhausted else stop):
+    if worker.scratch.exhausted:
+        return
+    for leaf in range(first, stop):
         for slot from leaf * tree.leaf_size <= slot < leaf * tree.leaf_size + rows_under(tree, 0, leaf) by LEAF_BLOCK:
             if tree.blocks.data == NULL:
                 block = gathered_block(sapling, slot, scratch)

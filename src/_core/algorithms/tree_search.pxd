@@ -50,8 +50,9 @@ cdef inline Walk* open_walks(
         image = <float*>take(arena, image_width * sizeof(float))
     if arena.exhausted:
         return NULL
-    for i in range(count if numbers else 0):
-        prefetch_row(queries, numbers[i])
+    if numbers:
+        for i in range(count):
+            prefetch_row(queries, numbers[i])
     read_rows(queries, numbers, count, values)
     for i in range(count):
         walks[i].spot = walks[i].point.values = values + i * columns
@@ -83,7 +84,9 @@ cdef inline void ready_points(const Searcher* searcher, Walk* walks, Py_ssize_t 
     cdef Py_ssize_t i, size = searcher.rows.columns * (searcher.rows.dtype == UINT8)
     cdef double* scratch = <double*>take(arena, point_scratch_bytes(searcher.rows.columns))
     cdef uint8_t* as_bytes = <uint8_t*>take(arena, count * size)
-    for i in range(0 if arena.exhausted else count):
+    if arena.exhausted:
+        return
+    for i in range(count):
         walks[i].point = make_point(
             &searcher.metric, walks[i].point.values, as_bytes + i * size if size else NULL, scratch
         )
@@ -120,8 +123,9 @@ cdef inline void search_tree(const Searcher* searcher, const Batch* batch, Worke
         take_walks(<LargestGap*>NULL, &outing, walks, batch.count)
     else:
         take_walks(<Mismatches*>NULL, &outing, walks, batch.count)
-    for i in range(0 if has_podium(batch.collectors) else batch.count):
-        conclude(batch.collectors + i, worker)
+    if not has_podium(batch.collectors):
+        for i in range(batch.count):
+            conclude(batch.collectors + i, worker)
 
 
 cdef inline void locate_in_tree(

@@ -53,8 +53,9 @@ cdef inline unsigned settle_entries(
     if outing.counts_boxes:
         sums_to_boxes(term, True, spot_of(tree, walk), node_at(tree, level, node), greatest)
         settled = lanes_at_most(BRANCH_VECTORS, greatest, walk.bound * (1 - 2 * exact_rounding(tree.width))) & mask
-        for lane in range(BRANCHES if settled else 0):
-            walk.collector.accepted += (settled >> lane & 1) * rows_under(tree, level, node * BRANCHES + lane)
+        if settled:
+            for lane in range(BRANCHES):
+                walk.collector.accepted += (settled >> lane & 1) * rows_under(tree, level, node * BRANCHES + lane)
     else:
         for lane in range(BRANCHES):
             settled |= (least_copies_at(tree, level, node * BRANCHES)[lane] >= outing.visibility.copies_wanted) << lane
@@ -96,13 +97,14 @@ cdef inline never_inlined go_down(
     for level in range(outing.tree.levels - 1, lowest_level - 1, -1):
         for i in range(count):
             open_node(term, outing, spot, walks + i, level, walks[i].entry)
-        for i in range(count if level > lowest_level else 0):
-            walk = walks + i
-            find_first_entry(
-                walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
-            )
-            walk.unvisited ^= <uint64_t>1 << level * BRANCHES + lane
-            walk.entry = walk.entry * BRANCHES + lane
+        if level > lowest_level:
+            for i in range(count):
+                walk = walks + i
+                find_first_entry(
+                    walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
+                )
+                walk.unvisited ^= <uint64_t>1 << level * BRANCHES + lane
+                walk.entry = walk.entry * BRANCHES + lane
 
 
 cdef inline never_inlined open_nodes(

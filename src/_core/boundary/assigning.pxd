@@ -3,12 +3,11 @@
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from boundary.buffers cimport allocate, data_of
-from boundary.clustering cimport chunk_rows_for, cycles_per_point, open_codebook, points_in
-from boundary.table cimport Kernels, kernels_in
-from boundary.tasks cimport Crew, Pool
+from boundary.clustering cimport chunk_rows_for, cycles_per_point
+from boundary.table cimport Kernels
+from boundary.tasks cimport Crew
 from kernels.cluster_types cimport (
-    EXACT_BLOCKS, RECORD_ROWS, Assignment, Points, centre_in, point_record_bytes, span_count,
+    EXACT_BLOCKS, RECORD_ROWS, Assignment, Codebook, Points, point_record_bytes, span_count,
 )
 from kernels.matrix cimport Matrix, block_of, flattened, transposed
 from kernels.metric cimport key_of, two_to
@@ -37,49 +36,34 @@ cdef struct Assigning:
     int64_t doubtful_chunks  # with a value that is huge or not finite, which were left alone
 
 
-cdef inline object open_assigning(
-    Assigning* assigning, object source, Py_ssize_t clusters, object order, Py_ssize_t groups, const Pool* pool,
-    list owner, object np,
-):
-    """Return the array for its copy of the centres. The list keeps the memory, with the labels' array first.
+cdef inline Py_ssize_t label_slots_for(Py_ssize_t rows) noexcept nogil:
+    return round_up(rows, RECORD_ROWS) + PADDING
 
-    With no groups, it keeps no bounds and serves once.
-    """
+
+cdef inline Assigning plan_assigning(
+    const Kernels* kernels, const Points* points, Codebook codebook, int32_t* labels, Py_ssize_t groups, int threads
+) noexcept nogil:
+    """With no groups, it keeps no bounds and serves once."""
+    cdef Assigning assigning
     cdef Assignment* assignment = &assigning.assignment
-    cdef const Points* points = points_in(source)
-    cdef Py_ssize_t place, slots = round_up(points.rows.rows, RECORD_ROWS) + PADDING
+    cdef Py_ssize_t clusters = codebook.centres.rows
     cdef double most_rows = MOST_CHUNK_CYCLES / cycles_per_point(points, clusters)
-    memset(assigning, 0, sizeof(Assigning))
-    owner += [np.empty(slots, "i4"), source, order]
-    assigning.kernels, assignment.points, assignment.starts_afresh = kernels_in(source.kernels), points, True
-    assigning.threads = pool.threads_for(source.n_jobs, points.rows.rows * cycles_per_point(points, clusters))
-    assignment.labels = <int32_t*>data_of(owner[0])
-    centres = np.empty((clusters, points.rows.columns))
-    assignment.codebook = open_codebook(points, centres, owner, np.zeros)
-    assignment.codebook.numbers = <int32_t*>data_of(order)
+    memset(&assigning, 0, sizeof(assigning))
+    assigning.kernels, assigning.threads = kernels, threads
+    assignment.points, assignment.codebook, assignment.labels, assignment.starts_afresh = points, codebook, labels, True
     assignment.group_size = round_up(divide_up(clusters, max(groups, 1)), TILE_QUERIES)
     assignment.groups = divide_up(clusters, assignment.group_size)
     if points.tree != NULL:
-        assignment.slot_labels = <int32_t*>allocate(owner, slots * sizeof(int32_t), np.empty)
-        assignment.leaf_labels = <int32_t*>allocate(owner, points.tree.entries[0] * sizeof(int32_t), np.empty)
         most_rows = max(most_rows, 64.0 * clusters)
     elif points.form != EXACT_BLOCKS:
         most_rows = min(
             <double>ROWS_PER_GROUP * (assignment.groups + 2), <double>MOST_CHUNK_BYTES / point_record_bytes(points),
             <double>MOST_NOMINATIONS / span_count(assignment),
         )
-    if points.form != EXACT_BLOCKS and groups:
-        assignment.uppers = <float*>allocate(owner, (assignment.groups + 1) * slots * sizeof(float), np.empty)
-        assignment.lowers, assignment.lowers_stride = assignment.uppers + slots, slots
-        assignment.drifts = <float*>allocate(owner, (clusters + assignment.groups + PADDING) * sizeof(float), np.zeros)
-        assignment.group_drifts = assignment.drifts + clusters
-        assignment.group_numbers = <int32_t*>allocate(owner, clusters * sizeof(int32_t), np.empty)
-        for place in range(clusters):
-            assignment.group_numbers[centre_in(&assignment.codebook, place)] = <int32_t>(place // assignment.group_size)
-    elif not groups and points.tree == NULL:
+    if not groups and points.tree == NULL:
         most_rows = min(most_rows, <double>CACHED_CHUNK_BYTES / (points.rows.columns * points.rows.itemsize))
-    assigning.chunk_rows = chunk_rows_for(points, most_rows, assigning.threads)
-    return centres
+    assigning.chunk_rows = chunk_rows_for(points, most_rows, threads)
+    return assigning
 
 
 cdef inline Py_ssize_t places_per_chunk(const Assigning* assigning) noexcept nogil:

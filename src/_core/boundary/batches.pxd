@@ -53,22 +53,31 @@ cdef struct Search:
     Collector* by_share  # where rows are divided: all the queries' collectors, share after share
 
 
+cdef inline Search search_of(
+    const Searcher* searcher, Goal goal, Py_ssize_t k, bint is_own, const uint8_t* allowed
+) noexcept nogil:
+    """Its queries are the searcher's rows, of which each leaves itself out if they are its own."""
+    cdef Search search
+    memset(&search, 0, sizeof(search))
+    search.searcher, search.queries, search.left_out = searcher, searcher.rows, OWN_ROW if is_own else NO_ROW
+    search.goal, search.k, search.visibility.allowed = goal, k, allowed
+    if goal == NEAREST and allowed == NULL and k < UINT16_MAX:
+        search.visibility.earlier_copies, search.visibility.copies_wanted = searcher.earlier_copies, k + is_own
+    return search
+
+
+cdef inline const Searcher* searcher_in(object source) except NULL:
+    return <const Searcher*>PyCapsule_GetPointer(source.handle, "nearwise.Searcher")
+
+
 cdef inline Search open_search(
     object searcher, object queries, Goal goal, Py_ssize_t k, object radii, object allowed
 ) except *:
     """With no queries, each of the searcher's rows is one, and leaves itself out."""
-    cdef Search search
-    memset(&search, 0, sizeof(search))
-    search.searcher = <const Searcher*>PyCapsule_GetPointer(searcher.handle, "nearwise.Searcher")
-    search.queries = search.searcher.rows if queries is None else view(queries)
-    search.left_out = OWN_ROW if queries is None else NO_ROW
-    search.goal, search.k = goal, k
-    search.radii = <const double*>data_of(radii)
-    search.radius_per_query = radii is not None and len(radii) > 1
-    search.visibility.allowed = <const uint8_t*>data_of(allowed)
-    if goal == NEAREST and allowed is None and k < UINT16_MAX:
-        search.visibility.earlier_copies = search.searcher.earlier_copies
-        search.visibility.copies_wanted = k + (queries is None)
+    cdef Search search = search_of(searcher_in(searcher), goal, k, queries is None, <const uint8_t*>data_of(allowed))
+    if queries is not None:
+        search.queries = view(queries)
+    search.radii, search.radius_per_query = <const double*>data_of(radii), radii is not None and len(radii) > 1
     return search
 
 
@@ -164,16 +173,15 @@ cdef inline double cycles_of(const Search* search, Py_ssize_t count) noexcept no
     return search.searcher.cycles_per_batch + count * (search.searcher.cycles_per_query + 50.0 * search.k)
 
 
-cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Pool* pool, object n_jobs) except -1:
-    """Choose batches and shares for at least one query, and return the number of threads."""
+cdef inline void plan_for_threads(Search* search, Py_ssize_t start, Py_ssize_t stop, int threads) noexcept nogil:
+    """Choose batches and shares for at least one query."""
     cdef const Searcher* searcher = search.searcher
     cdef Py_ssize_t batches, size, count = stop - start
-    cdef int threads = pool.threads_for(n_jobs, cycles_of(search, count))
     cdef Py_ssize_t best_batch = max(searcher.best_batch, searcher.best_single_batch if search.k == 1 else 0)
     cdef Py_ssize_t least_batch = min(searcher.best_batch, <Py_ssize_t>LEAST_QUERIES_PER_THREAD)
     search.start, search.stop, search.shares, search.batch_size = start, stop, 1, 1
     if count == 1 and threads == 1:
-        return 1
+        return
     if searcher.divides_rows and threads > 1:
         search.shares = min(threads, divide_up(threads * least_batch, count))
         search.shares = max(min(search.shares, searcher.candidates // (LEAST_SHARE + 16 * search.k)), 1)
@@ -182,6 +190,12 @@ cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Po
     search.batch_size = divide_up(count, batches)
     if search.batch_size > BATCH_MULTIPLE:
         search.batch_size = round_up(search.batch_size, BATCH_MULTIPLE)
+
+
+cdef inline int plan(Search* search, Py_ssize_t start, Py_ssize_t stop, const Pool* pool, object n_jobs) except -1:
+    """The same, returning the number of threads."""
+    cdef int threads = pool.threads_for(n_jobs, cycles_of(search, stop - start))
+    plan_for_threads(search, start, stop, threads)
     return threads
 
 

@@ -1,14 +1,17 @@
 """What the engines of k-means share: the points, their chunks, and the room for centres."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport ceil
+from libc.float cimport FLT_MAX
+from libc.math cimport ceil, log2
 
-from boundary.buffers cimport allocate, view
 from kernels.cluster_types cimport (
     CODE_RECORDS, EXACT_BLOCKS, RECORD_ROWS, CentreTerms, Codebook, Points, centre_code_bytes,
 )
+from kernels.matrix cimport FLOAT32, FLOAT64, Matrix, has_dense_rows
+from kernels.metric cimport UNMAPPED, two_to
 from kernels.tile cimport TILE_QUERIES
-from kernels.worker cimport divide_up, padded, round_up
+from kernels.types cimport Frame
+from kernels.worker cimport PADDING, divide_up, padded, round_up
 
 
 cdef enum:
@@ -27,17 +30,38 @@ cdef inline Py_ssize_t chunk_rows_for(const Points* points, double most_rows, in
     return round_up(divide_up(points.rows.rows, chunks), RECORD_ROWS)
 
 
-cdef inline Codebook open_codebook(const Points* points, object centres, list owner, object zeros) except *:
-    """The list keeps the memory."""
-    cdef Codebook codebook = Codebook(view(centres), NULL, NULL, NULL, NULL)
-    cdef Py_ssize_t columns = points.rows.columns, places = round_up(codebook.centres.rows, TILE_QUERIES)
-    owner.append(centres)
-    if points.form != EXACT_BLOCKS:
-        codebook.images = <float*>allocate(owner, places * padded(columns) * sizeof(float), zeros)
-    if points.form == CODE_RECORDS:
-        codebook.codes = <char*>allocate(owner, places * centre_code_bytes(columns), zeros)
-        codebook.terms = <CentreTerms*>allocate(owner, places * sizeof(CentreTerms), zeros)
-    return codebook
+cdef inline size_t codebook_bytes(const Points* points, Py_ssize_t centres) noexcept nogil:
+    cdef Py_ssize_t columns = points.rows.columns, size = sizeof(double) * padded(columns)
+    size += sizeof(float) * padded(columns) if points.form != EXACT_BLOCKS else 0
+    size += sizeof(CentreTerms) + centre_code_bytes(columns) if points.form == CODE_RECORDS else 0
+    return round_up(centres, TILE_QUERIES) * size
+
+
+cdef inline Codebook codebook_in(const Points* points, Py_ssize_t centres, void* zeros) noexcept nogil:
+    """In ``codebook_bytes`` of aligned memory. Pointers that the form does not use lie beyond it."""
+    cdef Py_ssize_t columns = points.rows.columns, places = round_up(centres, TILE_QUERIES), size = sizeof(double)
+    cdef Matrix values = Matrix(<char*>zeros, centres, columns, columns * size, size, size, FLOAT64)
+    cdef float* images = <float*>(<double*>zeros + places * padded(columns))
+    cdef CentreTerms* terms = <CentreTerms*>(images + places * padded(columns))
+    return Codebook(values, NULL, images, <char*>(terms + places), terms)
+
+
+cdef inline void allow_narrow_images(Points* points, double* room) noexcept nogil:
+    """For dense float32 rows, round the frame so that float32 subtracts with one rounding, and scales with none.
+
+    A difference that overflows would be clamped anyway. The last rows are left out, since padding reads past them.
+    The room takes a padded row of each width.
+    """
+    cdef Py_ssize_t j, width = padded(points.rows.columns)
+    cdef float* narrow = <float*>(room + width)
+    if not has_dense_rows(&points.rows, FLOAT32) or points.metric.mapping != UNMAPPED or points.rows.row_stride <= 0:
+        return
+    if two_to(-60) < points.frame.scale < two_to(60):
+        for j in range(width):
+            narrow[j] = <float>min(max(points.frame.centre[j], -FLT_MAX), FLT_MAX)
+            room[j] = narrow[j]
+        points.frame, points.narrow_centre = Frame(room, two_to(<int>log2(points.frame.scale))), narrow
+        points.narrow_rows = points.rows.rows - divide_up(PADDING * sizeof(float), points.rows.row_stride)
 
 
 cdef inline double cycles_per_point(const Points* points, Py_ssize_t centres) noexcept nogil:

@@ -40,7 +40,7 @@ cdef struct Kernels:
     void (*copy_slot_labels)(const Assignment*, Py_ssize_t, Py_ssize_t) noexcept nogil
     void (*assign_records)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*enter_moves)(const Ledger*, Py_ssize_t, Worker*) noexcept nogil
-    bint (*write_mean)(const Ledger*, Py_ssize_t, const double*, double*, double*) noexcept nogil
+    bint (*write_mean)(const Ledger*, Py_ssize_t, const double*, double*, double*, double*) noexcept nogil
     double (*sum_errors)(
         const Points*, const Matrix*, const int32_t*, Py_ssize_t, Py_ssize_t, double*, Worker*
     ) noexcept nogil

@@ -29,9 +29,10 @@ cdef inline void write_distances(
     for j from 0 <= j < count by F64_LANES:
         is_any_tiny |= less_lanes(load_i64(keys + j), splat_i64(least)) & lanes_before(count - j)
         store_first(out + j, sqrt_f64(load_f64(keys + j)), count - j)
-    for j in range(count if is_any_tiny else 0):
-        if keys[j] < least:
-            out[j] = distance_of(metric, keys[j])
+    if is_any_tiny:
+        for j in range(count):
+            if keys[j] < least:
+                out[j] = distance_of(metric, keys[j])
 
 
 cdef inline void write_nearest(

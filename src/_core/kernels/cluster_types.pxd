@@ -9,7 +9,7 @@ from kernels.types cimport Frame, Tree
 from kernels.worker cimport PADDING, divide_up, padded, round_up
 
 
-# How points meet centres. In the order of its twin in nearwise.cluster._points.
+# How points meet centres. In the order of its twin in nearwise.cluster._plan.
 cdef enum Form:
     EXACT_BLOCKS  # a few columns, by the exact distance itself
     FLOAT_RECORDS  # screened as float32 images
@@ -81,6 +81,7 @@ cdef struct Ledger:
 cdef struct Seeding:
     const Points* points
     Codebook candidates
+    double* in_units  # for blocks: their values times the unit
     double* nearest  # for each slot, the squared distance to its nearest seed
     double* masses  # for each row, that times its weight
     uint8_t* is_outdated  # for each run of rows, whose masses are summed together
@@ -97,7 +98,14 @@ cdef enum:
     MASS_RUN = 128
     BOUND_UNIT = 1 << 24
     RECORD_ROWS = 64  # the widest panel: chunks start at multiples of this
-    LEDGER_EXTRAS = 4  # after a cluster's sums: its weight and its mass, and how much of each has left it
+
+# What follows the sums in a cluster's account.
+cdef enum:
+    WEIGHT
+    MASS  # weight times squared norm
+    DEPARTED_WEIGHT
+    DEPARTED_MASS
+    LEDGER_EXTRAS
 
 
 cdef inline Py_ssize_t centre_in(const Codebook* codebook, Py_ssize_t place) noexcept nogil:

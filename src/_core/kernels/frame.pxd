@@ -121,7 +121,9 @@ cdef inline void write_images_of(
     cdef double* values = <double*>take_zeroed(&worker.scratch, mapping_bytes(metric))
     cdef float* image = <float*>take(&worker.scratch, padded(images.columns) * sizeof(float))
     cdef Py_ssize_t row
-    for row in range(0 if worker.scratch.exhausted else rows.rows):
+    if worker.scratch.exhausted:
+        return
+    for row in range(rows.rows):
         read_mapped(metric, rows, row, values)
         write_image(frame, values, images.columns, image)
         memcpy(address(images, row, 0), image, images.columns * sizeof(float))

@@ -130,17 +130,19 @@ cdef inline never_inlined line_up(const Points* points, const void** records, Li
     transpose_rows(records, records + PANEL_ROWS, CODE_HEADER_WORDS + code_words(columns) if coded else columns, panel)
     for v in range(PANEL_VECTORS):
         squared_norms[v] = panel[v] if coded else splat_f32(0)
-    for j in range(0 if coded else columns):
-        for v in range(PANEL_VECTORS):
-            squared_norms[v] = fma_f32(panel[j * PANEL_VECTORS + v], panel[j * PANEL_VECTORS + v], squared_norms[v])
+    if not coded:
+        for j in range(columns):
+            for v in range(PANEL_VECTORS):
+                squared_norms[v] = fma_f32(panel[j * PANEL_VECTORS + v], panel[j * PANEL_VECTORS + v], squared_norms[v])
     for v in range(PANEL_VECTORS):
         lineup.norms[v] = sqrt_f32(squared_norms[v])
         lineup.margins[v] = margins_for(
             squared_norms[v], coded, rough_rounding(columns) if coded else float_rounding(columns)
         )
-    for v in range(PANEL_VECTORS if coded else 0):  # residuals become errors, with the blur of fit_step
-        residuals = lineup.panel + 2 * PANEL_VECTORS + v
-        residuals[0] = (sqrt_f32(residuals[0]) + code_blur) * lineup.panel[PANEL_VECTORS + v]
+    if coded:  # residuals become errors, with the blur of fit_step
+        for v in range(PANEL_VECTORS):
+            residuals = lineup.panel + 2 * PANEL_VECTORS + v
+            residuals[0] = (sqrt_f32(residuals[0]) + code_blur) * lineup.panel[PANEL_VECTORS + v]
 
 
 cdef inline never_inlined score_by_floats(

@@ -39,8 +39,9 @@ cdef inline void read_points(const Points* points, const int64_t* rows, Py_ssize
             if i + POINTS_AHEAD < count:
                 prefetch_row(&points.rows, rows[i + POINTS_AHEAD])
             read_row(&points.rows, rows[i], out + i * columns)
-    for i in range(count if points.metric.mapping != UNMAPPED else 0):
-        mapped(&points.metric, out + i * columns, out + i * columns)
+    if points.metric.mapping != UNMAPPED:
+        for i in range(count):
+            mapped(&points.metric, out + i * columns, out + i * columns)
 
 
 cdef inline void read_block(const Points* points, Py_ssize_t slot, double* block) noexcept nogil:
@@ -120,7 +121,9 @@ cdef inline void write_point_records(
     cdef float* images = <float*>take(arena, batch * width * sizeof(float))
     cdef char* chosen[MOST_ENCODED]
     cdef bint coded = points.form == CODE_RECORDS
-    for first from 0 <= first < (0 if arena.exhausted else count) by batch:
+    if arena.exhausted:
+        return
+    for first from 0 <= first < count by batch:
         for i in range(min(count - first, batch)):
             slot = first + i if slots == NULL else slots[first + i]
             chosen[i] = records + slot * size

@@ -29,11 +29,13 @@ def run_lloyd(
     callback: Callable[[Floats], object] | None,
     progress: Callable[[int], object] | None,
 ) -> Run:
-    lloyd, inertia_to_beat = arranged.start_lloyd(start, tolerance), math.inf
+    lloyd, reseeder = arranged.start_lloyd(start, tolerance), _Reseeder(arranged)
     has_converged = was_stopped = False
     while lloyd.steps < most_steps and not (has_converged or was_stopped):
-        lloyd.take_steps(most_steps if callback is None else lloyd.steps + 1, inertia_to_beat > 0, progress)
-        inertia_to_beat = _reseed(arranged, lloyd, inertia_to_beat) if lloyd.has_empty else inertia_to_beat
+        last_step = most_steps if callback is None else lloyd.steps + 1
+        lloyd.take_steps(last_step, stops_if_empty=not reseeder.has_given_up, progress=progress)
+        if lloyd.has_empty and not reseeder.has_given_up:
+            reseeder.fill_empty_clusters(lloyd)
         has_converged = lloyd.has_settled and not lloyd.has_reseeded
         was_stopped = callback is not None and bool(callback(lloyd.centres.copy()))
     has_moved = lloyd.has_moved
@@ -45,22 +47,26 @@ def run_lloyd(
     )
 
 
-def _reseed(arranged: Arranged, lloyd: Lloyd, inertia_to_beat: float) -> float:
-    """Give each empty cluster one of the rows that lie furthest from their centres.
+class _Reseeder:
+    """Gives each empty cluster one of the rows that lie furthest from their centres, for as long as that helps.
 
-    Returns the inertia before that, or 0 to give up. Each reseeding must lower it: where one did not,
-    the rows differ from their centres only by rounding, and would change places for ever.
+    Where it leaves neither fewer empty clusters nor less inertia than ever before, the rows differ from their
+    centres only by rounding, and would change places for ever.
     """
-    if inertia_to_beat == 0:
-        return 0
-    errors, weights = np.empty(len(lloyd.labels)), arranged.points.weights
-    inertia = arranged.core.inertia(lloyd.assigned, lloyd.labels, errors)
-    if inertia == 0 or inertia_to_beat <= inertia < math.inf:
-        return 0
-    if weights is not None:
-        errors[weights == 0] = 0
-    empty = np.flatnonzero(lloyd.weights <= 0)
-    furthest, rows = topk(errors, len(empty), largest=True, n_jobs=arranged.points.n_jobs)
-    rows = rows[furthest > 0]
-    lloyd.reseed(rows, empty[: len(rows)])
-    return inertia if inertia < math.inf else math.inf  # a start may be too far away to measure
+
+    def __init__(self, arranged: Arranged) -> None:
+        self._arranged, self._fewest_empty, self._least_inertia = arranged, math.inf, math.inf
+        self.has_given_up = False
+
+    def fill_empty_clusters(self, lloyd: Lloyd) -> None:
+        points, errors, empty = self._arranged.points, np.empty(len(lloyd.labels)), np.flatnonzero(lloyd.weights <= 0)
+        inertia = self._arranged.core.inertia(lloyd.assigned, lloyd.labels, errors)
+        self.has_given_up = inertia == 0 or not (len(empty) < self._fewest_empty or inertia < self._least_inertia)
+        if self.has_given_up:
+            return
+        self._fewest_empty, self._least_inertia = min(self._fewest_empty, len(empty)), min(self._least_inertia, inertia)
+        if points.weights is not None:
+            errors[points.weights == 0] = 0
+        furthest, rows = topk(errors, len(empty), largest=True, n_jobs=points.n_jobs)
+        rows = rows[furthest > 0]
+        lloyd.reseed(rows, empty[: len(rows)])

@@ -1,5 +1,6 @@
 """Checked rows and their weights, in whichever form suits the work at hand."""
 
+import functools
 import math
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,7 +23,6 @@ Frame: TypeAlias = tuple[Floats, float]
 
 _MOST_ROWS = 2**31 - 256  # the core numbers rows, and the empty lanes after them, in 32 bits
 _GREATEST_IN_UNITS = 300  # as a power of two: squares then have room above and below
-_BLOCK_MAGNITUDES = (1e-60, 1e60)  # seeding by blocks takes squares as they come
 _OFFSET_SPREADS = 1024  # a column further than this from zero is summed from an origin of its own
 _TRIAL_ROWS = 256
 _LEAST_TRIED_ROWS = 8192
@@ -62,9 +62,17 @@ class Points(NamedTuple):
     def subset(self, numbers: NDArray[np.int64]) -> "Points":
         return self._replace(rows=self.rows[numbers], weights=None if self.weights is None else self.weights[numbers])
 
+    def steering(self) -> "Points":
+        """As they act on centres: on the sphere, a zero row has no direction, and so no weight."""
+        if not self.metric.mapping or self.rows[:, self.rows.shape[1] // 2].all():
+            return self
+        weights = np.where(self.rows.any(axis=1), 1.0 if self.weights is None else self.weights, 0.0)
+        if not weights.any():
+            raise ValueError("X has only zero rows, which have no direction for spherical=True to go by")
+        return self._replace(weights=weights)
+
     def choose_form(self, clusters: int, passes: int) -> tuple[Form, bool]:
-        allows_blocks = not self.metric.mapping and _BLOCK_MAGNITUDES[0] < self.greatest < _BLOCK_MAGNITUDES[1]
-        return _plan.choose_form(self.rows, clusters, passes, allows_blocks)
+        return _plan.choose_form(self.rows, clusters, passes, allows_blocks=not self.metric.mapping)
 
     def frame_of(self, rows: Array) -> Frame:
         return engine_scan.find_frame(_config.kernels, rows, self.metric)
@@ -110,7 +118,9 @@ class Points(NamedTuple):
         lloyd = arranged.start_lloyd(centres, 0)
         lloyd.take_steps(1, False, None)
         means = lloyd.centres * lloyd.lengths[:, None] if self.metric.mapping else lloyd.centres
-        return means, np.ldexp(lloyd.weights, self.weight_exponent), arranged.core.inertia(centres, lloyd.labels)
+        with np.errstate(over="ignore"):
+            weights = np.ldexp(lloyd.weights, self.weight_exponent)
+        return means, weights, arranged.core.inertia(centres, lloyd.labels)
 
     def variance(self) -> float:
         """Of the average column, in units."""
@@ -145,11 +155,22 @@ class Arranged:
         self._room = _plan.record_room(len(points.rows)) if passes > 1 else 0
         self.core = points.in_form(self.form, self._frame, has_tree, self._room)
 
+    @functools.cached_property
+    def _origin(self) -> Floats:
+        """Summing from it keeps the digits of a column with a great offset.
+
+        That subtraction is exact only for values within a factor of 2 of it, so a column with any other gets none.
+        """
+        (middle, scale), rows = self._frame, self.points.rows
+        origin = np.zeros(len(middle))
+        for j in () if self.points.metric.mapping else (np.abs(middle) > _OFFSET_SPREADS / scale).nonzero()[0]:
+            if all(0.5 <= float(end) / middle[j] <= 2 for end in (rows[:, j].min(), rows[:, j].max())):
+                origin[j] = middle[j]
+        return origin
+
     def start_lloyd(self, centres: Floats, tolerance: float) -> engine_lloyd.Lloyd:
         if self.form == Form.CODES and not self.points.codes_pay(centres, self._frame):
             del self.core  # before its successor takes as much again
             self.form, self.core = Form.FLOATS, self.points.in_form(Form.FLOATS, self._frame, False, self._room)
         groups = _plan.choose_groups(self.form, len(self.points.rows), centres) if self._room else (None, 0)
-        middle, scale = self._frame
-        origin = middle * (np.abs(middle) > _OFFSET_SPREADS / scale)
-        return engine_lloyd.Lloyd(self.core, centres, origin, *groups, tolerance)
+        return engine_lloyd.Lloyd(self.core, centres, self._origin, *groups, tolerance)

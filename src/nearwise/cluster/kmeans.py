@@ -105,7 +105,8 @@ class KMeans(BaseKMeans):
             raise ValueError(f"algorithm must be 'lloyd' or 'elkan', not {self.algorithm!r}")
         steps, tolerance = min(as_count(self.max_iter, "max_iter"), 2**62), as_non_negative(self.tol, "tol")
         points, clusters = self._training_points(X, sample_weight)
-        arguments = points, clusters, self._count_starts(_RANDOM_STARTS), steps, tolerance
+        steering = points.steering()
+        arguments = steering, clusters, self._count_starts(_RANDOM_STARTS), steps, tolerance
         if as_bool(self.progress, "progress"):
             best = with_progress_bar(None, "step", self._best_run, *arguments)
         else:
@@ -114,7 +115,10 @@ class KMeans(BaseKMeans):
             cause = "X may have no more distinct rows" if best.has_converged else "the fit did not converge"
             message = f"only {found} distinct clusters of n_clusters={clusters} hold any rows: {cause}"
             _sklearn.warn(message, _sklearn.ConvergenceWarning)
-        self.labels_, self.inertia_ = best.labels, points.in_given_units(best.inertia)
+        self.labels_ = best.labels
+        self.inertia_ = (
+            points.in_given_units(best.inertia) if steering is points else points.inertia(best.centres, best.labels)
+        )
         self.n_iter_, self.converged_ = best.steps, best.has_converged
         self._keep_centres(X, best.centres)
         return self

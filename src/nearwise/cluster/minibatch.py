@@ -14,6 +14,7 @@ from nearwise.cluster._base import BaseKMeans, Callback, Init, on_unit_sphere
 from nearwise.cluster._points import Arranged, Floats, Points
 
 _RANDOM_STARTS = 3
+_MOST_WEIGHT = 1e307
 _ROWS_BETWEEN_REVIVALS = 10  # for each cluster
 
 
@@ -105,8 +106,8 @@ class MiniBatchKMeans(BaseKMeans):
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres from batches drawn at random, in proportion to the rows' weights."""
-        points, clusters = self._training_points(X, sample_weight)
-        source, starts = as_random(self.random_state), self._count_starts(_RANDOM_STARTS)
+        given, clusters = self._training_points(X, sample_weight)
+        points, source, starts = given.steering(), as_random(self.random_state), self._count_starts(_RANDOM_STARTS)
         judges = points.subset(row_numbers(source, len(points.rows), self._seeding_size(points, clusters)))
         tried = [self._first_state(points, clusters, source) for _ in range(starts)]
         if starts > 1:
@@ -115,7 +116,7 @@ class MiniBatchKMeans(BaseKMeans):
             state, has_converged = with_progress_bar(None, "batch", self._descend, points, tried[0], source)
         else:
             state, has_converged = self._descend(points, tried[0], source, None)
-        self._keep_state(X, points, state, source)
+        self._keep_state(X, given, state, source)
         self.n_iter_, self.converged_ = (
             math.ceil(state.steps * self._batch_rows(points) / len(points.rows)),
             has_converged,
@@ -132,11 +133,13 @@ class MiniBatchKMeans(BaseKMeans):
             if not len(rows):
                 return self
             if not np.array_equal(self.cluster_centers_, state.centres):
-                state = state._replace(centres=self._centres(), means=self._centres())
+                centres = self._centres()
+                weights = state.weights if len(centres) == len(state.weights) else np.zeros(len(centres))
+                state = state._replace(centres=centres, means=centres, weights=weights)
         else:
             (points, clusters), source = self._training_points(X, sample_weight), as_random(self.random_state)
-            state = self._first_state(points, clusters, source)
-        self._keep_state(X, points, self._step(points, state, source), source)
+            state = self._first_state(points.steering(), clusters, source)
+        self._keep_state(X, points, self._step(points.steering(), state, source), source)
         if self.callback is not None:
             self.callback(self.cluster_centers_.copy())
         return self
@@ -195,6 +198,8 @@ class MiniBatchKMeans(BaseKMeans):
 
     def _step(self, batch: Points, state: _State, source: Random) -> _State:
         batch_means, batch_weights, inertia = batch.means_by_nearest(state.centres)
+        if not max(batch_weights.max(), state.weights.max()) < _MOST_WEIGHT:
+            raise ValueError(f"sample_weight adds up to over {_MOST_WEIGHT:g} in a cluster: use smaller weights")
         weights = state.weights + batch_weights
         shares = np.divide(batch_weights, weights, out=np.zeros_like(weights), where=weights > 0)
         means = batch_means - state.means
@@ -229,5 +234,6 @@ class MiniBatchKMeans(BaseKMeans):
             self.labels_, self.inertia_ = labels, points.inertia(state.centres, labels)
         else:
             self.__dict__.pop("labels_", None)
+            self.__dict__.pop("inertia_", None)
         self._state, self._source, self.n_steps_ = tuple(state), source, state.steps
         self._keep_centres(X, state.centres.copy())

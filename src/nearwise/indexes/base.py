@@ -84,6 +84,10 @@ class BaseIndex(ABC):
             self._shortcut = engine_search.Shortcut(searcher, len(self._rows), self._metric.greatest_value, Neighbors)
         return searcher
 
+    def _snapshot(self) -> tuple["engine_search.Searcher", Metric, int]:
+        """For the C API: a searcher that will serve any number of queries, its metric, and its number of rows."""
+        return self._searcher_for(_MOST_ROWS), self._metric, len(self)
+
     @property
     def algorithm(self) -> str:
         """How it searches: "brute", "kd_tree" or "ball_tree"."""

@@ -15,10 +15,11 @@ from nearwise._metrics import METRICS
 from nearwise._radii import as_radii
 from nearwise._rows import check_values
 from nearwise.learn._features import Features, Table
-from nearwise.learn._finders import Finder, Flags, Found, check_distances
+from nearwise.learn._finders import Finder, Flags, Found, IndexFinder, RerankingFinder, check_distances
 from nearwise.learn._frames import is_frame, row_labels
 from nearwise.learn._metric_choice import PLACE_METRICS, MetricChoice
 from nearwise.learn._scaling import SCALES
+from nearwise.reranking import check_distance
 
 CHUNK_VALUES = 1 << 22  # neighbours, or features that had to be made: enough queries to be worth sorting
 _FIRST_RADIUS_CHUNK = 1024  # queries
@@ -39,6 +40,12 @@ PARAMETERS = """algorithm : "auto", "brute", "kd_tree" or "ball_tree", default "
     n_jobs : int, optional
         The number of threads, as in joblib. All usable cores by default."""
 
+RERANKING = """rerank : callable or compiled function, optional
+    shortlist : int, default 50
+        A second distance, as for `rerank`, that orders so many rows found by ``metric``. It is given the features
+        as scaled and encoded. The search is approximate under it.
+    """
+
 
 class NeighborsBase(Estimator):
     algorithm: str
@@ -52,7 +59,9 @@ class NeighborsBase(Estimator):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared parameters}", PARAMETERS)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace(
+            "{shared parameters}", RERANKING * ("rerank" in cls._parameter_names()) + PARAMETERS
+        )
 
     def _fit_rows(self, X: Any, learn_targets: Callable[[int], dict[str, Any]] = lambda count: {}) -> None:
         """Nothing changes until all has gone well. ``learn_targets`` returns further attributes."""
@@ -69,13 +78,17 @@ class NeighborsBase(Estimator):
                 raise ValueError(f"X has categorical columns, which metric {choice.metric!r} cannot take")
             rows, columns = features.rows(table), table.numbers.shape[1] + len(features.categories)
         attributes = learn_targets(rows.shape[0])
-        self._finder: Finder = choice.finder(rows, self.algorithm, self.leaf_size, features.changes_rows, n_jobs)
+        self._finder = self._make_finder(choice, rows, features.changes_rows, n_jobs)
         self._choice, self._features, self._row_labels = choice, features, row_labels(X)
         self.effective_metric_, self.effective_metric_params_ = choice.metric, dict(choice.options)
-        self._plain_row = (1, columns) if choice.has_index and not features.changes_rows else None
+        self._plain_row = (1, columns) if isinstance(self._finder, IndexFinder) and not features.changes_rows else None
+        self._may_be_negative = not isinstance(self._finder, IndexFinder) or choice.metric == "inner_product"
         self.n_samples_fit_: int = rows.shape[0]
         self.__dict__.update(attributes)
         self._remember_columns(X, columns)
+
+    def _make_finder(self, choice: MetricChoice, rows: Any, is_own_copy: bool, n_jobs: int | None) -> Finder:
+        return choice.finder(rows, self.algorithm, self.leaf_size, is_own_copy, n_jobs)
 
     def _check_parameters(self, choice: MetricChoice) -> None:
         if self.scale not in SCALES:
@@ -142,6 +155,17 @@ def _as_distances(X: Any) -> Any:
 
 class KSearch(NeighborsBase):
     n_neighbors: int
+    rerank: Any
+    shortlist: int
+
+    def _make_finder(self, choice: MetricChoice, rows: Any, is_own_copy: bool, n_jobs: int | None) -> Finder:
+        if self.rerank is None:
+            return super()._make_finder(choice, rows, is_own_copy, n_jobs)
+        if choice.is_precomputed:
+            raise ValueError("rerank needs rows of features, which metric 'precomputed' does not have")
+        check_distance(self.rerank)
+        rows, shortlist = rows if is_own_copy else np.array(rows, order="C"), as_count(self.shortlist, "shortlist")
+        return RerankingFinder(super()._make_finder(choice, rows, True, n_jobs), rows, self.rerank, shortlist)
 
     def _check_parameters(self, choice: MetricChoice) -> None:
         super()._check_parameters(choice)
@@ -170,7 +194,9 @@ class KSearch(NeighborsBase):
         table = self._read(X)
         k = self._as_k(None, table)
         if allowed is not None:
-            k = max(min(k, int(np.count_nonzero(allowed)) - (table is None)), 1)
+            k = min(k, int(np.count_nonzero(allowed)) - (table is None))
+            if k < 1:
+                raise ValueError("some rows have no neighbors at all whose sample and class weights are above zero")
         if table is None or not table.numbers.shape[0]:
             return [self._finder.nearest(self._queries(table), k, allowed, self.n_jobs)]
         step = self._chunk_rows(table, k)

@@ -1,6 +1,7 @@
 """From a table as its user holds it to rows of numbers: scaled, and with a one-hot feature for each category."""
 
 import itertools
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from nearwise.learn._frames import Column, columns_of, holds_categories, is_fram
 from nearwise.learn._scaling import fit_scale
 
 _MOST_ONE_HOT_VALUES = 1 << 28  # 2 GB
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_NUMBERS_PER_WORD = 10  # among different values: a column of measurements with a mark for gaps, such as "?"
 _ANY_METRIC = METRICS["euclidean"]
 
 
@@ -59,10 +62,7 @@ class Features(NamedTuple):
         codes, seen = np.empty((len(X), len(self.categories)), np.int32), 0
         for place, column in enumerate(columns_of(X, self.labels)):
             if place in self.categories:
-                lookup = dict(zip(self.categories[place], itertools.count()))
-                codes[:, seen] = np.fromiter(
-                    map(lookup.get, column.values.tolist(), itertools.repeat(-1)), np.int32, len(X)
-                )
+                codes[:, seen] = _codes_of(column, self.categories[place])
                 seen += 1
             else:
                 name = f"X's column {column.label!r}"
@@ -104,4 +104,22 @@ def _categories_of(column: Column) -> list[Any]:
             f"X's column {column.label!r} has {len(categories):,} different values, too many for a feature each: "
             "drop it, make it the index, or group its values"
         )
+    words = [] if column.is_categorical else [one for one in categories if not _NUMBER.fullmatch(str(one))]
+    if 0 < _NUMBERS_PER_WORD * len(words) <= len(categories):
+        raise ValueError(
+            f"X's column {column.label!r} is text, but holds numbers apart from a few such as {min(words)!r}: "
+            "turn it into numbers, or give it a categorical dtype"
+        )
     return sorted(categories, key=str)
+
+
+def _codes_of(column: Column, categories: list[Any]) -> NDArray[np.int32]:
+    values, lookup = column.values.tolist(), dict(zip(categories, itertools.count()))
+    codes = np.fromiter(map(lookup.get, values, itertools.repeat(-1)), np.int32, len(values))
+    unseen = {isinstance(values[row], str): values[row] for row in np.flatnonzero(codes < 0)}
+    if unseen and (others := unseen.keys() - {isinstance(one, str) for one in categories}):
+        found = unseen[others.pop()]
+        raise TypeError(
+            f"X's column {column.label!r} has {found!r}, but in training held values like {categories[0]!r}"
+        )
+    return codes

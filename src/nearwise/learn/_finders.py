@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nearwise._arrays import Array, describe_place, first_place
 from nearwise._radii import as_radii
 from nearwise.indexes.base import BaseIndex
+from nearwise.reranking import rerank
 from nearwise.selection import topk
 
 Flags = NDArray[np.bool_] | None
@@ -55,6 +56,25 @@ class IndexFinder(NamedTuple):
     def within(self, queries: Array | None, radius: Any, allowed: Flags, n_jobs: int | None) -> Found:
         hits = self.searched.query_radius(self._queries(queries, n_jobs), radius, allowed=allowed)
         return Found(hits.distances, hits.indices, hits.offsets)
+
+
+class RerankingFinder(NamedTuple):
+    inner: Finder
+    rows: Array
+    distance: Any
+    shortlist: int
+
+    def nearest(self, queries: Array | None, k: int, allowed: Flags, n_jobs: int | None) -> Found:
+        if k > self.shortlist:
+            raise ValueError(f"{k} neighbors are more than shortlist={self.shortlist}")
+        available = (len(self.rows) if allowed is None else int(np.count_nonzero(allowed))) - (queries is None)
+        candidates = self.inner.nearest(queries, max(min(self.shortlist, available), k), allowed, n_jobs).indices
+        return Found(
+            *rerank(self.rows, self.rows if queries is None else queries, candidates, self.distance, k, n_jobs=n_jobs)
+        )
+
+    def within(self, queries: Any, radius: Any, allowed: Flags, n_jobs: int | None) -> Found:
+        raise ValueError("a radius search has no shortlist to rerank: leave rerank as None")
 
 
 def _sorted_hits(queries: Array, indices: Array, distances: Array, count: int) -> Found:

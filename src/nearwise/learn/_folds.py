@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nearwise._core import engine_votes
 from nearwise.learn._base import NeighborsBase
 from nearwise.learn._features import Table
-from nearwise.learn._finders import Flags, Found
+from nearwise.learn._finders import Flags, Found, RerankingFinder
 from nearwise.learn._frames import take_rows
 
 Rows = NDArray[np.int64]
@@ -68,6 +68,10 @@ def search(model: NeighborsBase, table: Table, k: int, allowed: Flags) -> Iterat
 
 
 def leave_one_out(model: NeighborsBase, table: Table, k: int, allowed: Flags) -> Iterator[Part]:
+    if isinstance(model._finder, RerankingFinder):  # a row's own place would shorten its shortlist
+        yield from (Part(0, True, *pair) for pair in search(model, table, k, allowed))
+        yield Part(0, False, np.arange(model.n_samples_fit_), model._finder.nearest(None, k, allowed, model.n_jobs))
+        return
     for rows, found in search(model, table, k + 1, allowed):
         yield Part(0, True, rows, found)
         others = engine_votes.first_allowed(found.distances, found.indices, rows - rows[0], None, rows, k)
@@ -76,7 +80,7 @@ def leave_one_out(model: NeighborsBase, table: Table, k: int, allowed: Flags) ->
 
 def can_share_a_search(model: NeighborsBase, folds: list[Fold]) -> bool:
     """Only if distances do not depend on the fold, nor the order of equally near rows."""
-    if model._features.changes_rows or model._choice.learns_from_rows:
+    if model._features.changes_rows or model._choice.learns_from_rows or isinstance(model._finder, RerankingFinder):
         return False
     least = _LEAST_SHARED_TRAINING * model.n_samples_fit_
     return len(folds) > 1 and all(len(train) >= least and (np.diff(train) > 0).all() for train, _ in folds)

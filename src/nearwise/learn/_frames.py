@@ -20,6 +20,8 @@ def is_frame(data: Any) -> bool:
 
 
 def is_plainly_numeric(frame: Any) -> bool:
+    if hasattr(type(frame), "collect"):
+        raise TypeError("X is a lazy frame: pass X.collect()")
     if hasattr(frame, "iloc"):
         return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes.array)
     return all(dtype.is_integer() or dtype.is_float() for dtype in frame.dtypes)
@@ -50,12 +52,15 @@ def columns_of(data: Any, labels: tuple[Any, ...] | None = None) -> Iterator[Col
     if hasattr(data, "iloc") and is_frame(data):
         parts = ((label, one.isna(), one, one.dtype.name == "category") for label, one in data.items())
     elif is_frame(data):
-        parts = ((one.name, one.is_null(), one, False) for one in data.get_columns())
+        parts = (
+            (one.name, one.is_null(), one, str(one.dtype).startswith(("Categorical", "Enum")))
+            for one in data.get_columns()
+        )
     else:
         parts = ((label, is_missing(one), one, False) for label, one in zip(labels or (), data.T, strict=True))
     for label, gaps, series, is_categorical in parts:
         values, flags = np.asarray(series), np.asarray(gaps)
-        if values.dtype.kind in "mM" or values.ndim > 1:
+        if (values.dtype.kind in "mM" and not is_categorical) or values.ndim > 1:
             raise TypeError(f"X's column {label!r} holds {series.dtype}: turn it into numbers or categories")
         if (
             place := first_place(flags | np.isnan(values) if values.dtype.kind == "f" else flags, np.asarray)

@@ -2,7 +2,7 @@
 
 import copy
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -97,55 +97,73 @@ class ErrorSums:
 
 
 class Replay:
-    """For any scorer of scikit-learn's kind. It holds all the neighbours, and answers the scorer from them."""
+    """For any scorer of scikit-learn's kind. It holds all the neighbours, and makes a stand-in for each k."""
 
-    def __init__(self, scorer: Callable[..., float], ks: Rows, take: Callable[[Rows], Any]) -> None:
-        self._scorer, self._ks, self._take = scorer, ks, take
+    def __init__(self, scorer: Callable[..., float], ks: Rows, take: Callable[[Rows], Any], train: Rows) -> None:
+        self._scorer, self._ks, self._take, self._train = scorer, ks, take, train
         self._parts: list[tuple[Model, Rows, Found]] = []
 
     def add(self, model: Model, rows: Rows, found: Found) -> None:
         self._parts.append((model, rows, found))
 
     def scores(self) -> Floats:
-        rows = np.concatenate([part[1] for part in self._parts])
-        X, y = self._take(rows), self._parts[0][0]._targets_of(rows)
-        return np.array([self._scorer(self._stand_in(X, k), X, y) for k in self._ks], np.float64)
-
-    def _stand_in(self, X: Any, k: int) -> Model:
-        def replay(method: str) -> Callable[[Any], Any]:
-            def answer(given: Any) -> Any:
-                if given is not X:
-                    raise ValueError("under tune_k, a scorer may predict only the X that it was given")
-                parts = [
-                    getattr(_answering(model, first(found, k)), method)(rows) for model, rows, found in self._parts
-                ]
-                return (
-                    list(map(np.concatenate, zip(*parts, strict=True)))
-                    if isinstance(parts[0], list)
-                    else np.concatenate(parts)
-                )
-
-            answer.__name__ = method  # scikit-learn's scorers go by it
-            return answer
-
-        stand_in = copy.copy(self._parts[0][0]).set_params(n_neighbors=k)
-        stand_in.__dict__.update(
-            {name: replay(name) for name in ("predict", "predict_proba") if hasattr(stand_in, name)}
-        )
-        return stand_in
+        rows, model = np.concatenate([part[1] for part in self._parts]), self._parts[0][0]
+        X, y = self._take(rows), model._targets_of(rows)
+        kind = _ClassifierStandIn if isinstance(model, Classifier) else _StandIn
+        return np.array([self._scorer(kind(self._parts, X, k, self._train), X, y) for k in self._ks], np.float64)
 
 
-def _answering(model: Model, found: Found) -> Model:
-    model = copy.copy(model)
-    model.__dict__["_neighbourhoods"] = lambda X: iter([found])
-    return model
+class _StandIn:
+    """Predicts one X as a model fitted to one fold would, from neighbours that were found before."""
+
+    def __init__(self, parts: list[tuple[Model, Rows, Found]], X: Any, k: int, train: Rows) -> None:
+        self._parts, self._X, self.n_neighbors, self._train, self._model = parts, X, k, train, parts[0][0]
+
+    def __sklearn_tags__(self) -> Any:
+        return self._model.__sklearn_tags__()
+
+    def _ask(self, method: str, X: Any) -> list[Any]:
+        if X is not self._X:
+            raise ValueError("under tune_k, a scorer may predict only the X that it was given")
+        answers = []
+        for model, rows, found in self._parts:
+            model = copy.copy(model)
+            model._replayed = first(found, self.n_neighbors)
+            answers.append(getattr(model, method)(rows))
+        return answers
+
+    def predict(self, X: Any) -> Array:
+        return np.concatenate(self._ask("predict", X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return self._model._score_of(self.predict(X), y, sample_weight)
 
 
-def scorer_maker(model: Model, scoring: Any, ks: Rows, take: Callable[[Rows], Any]) -> Callable[[], Scorer]:
+class _ClassifierStandIn(_StandIn):
+    """It knows only the classes of the fold's training rows."""
+
+    _model: Classifier
+
+    def _known(self, by_output: Iterable[Array]) -> Any:
+        pairs = zip(by_output, self._model._outputs, strict=True)
+        known = [values[..., np.unique(output.codes[self._train])] for values, output in pairs]
+        return known if self._model.outputs_2d_ else known[0]
+
+    @property
+    def classes_(self) -> Any:
+        return self._known(output.classes for output in self._model._outputs)
+
+    def predict_proba(self, X: Any) -> Any:
+        parts = self._ask("predict_proba", X)
+        return self._known(map(np.concatenate, zip(*parts, strict=True) if self._model.outputs_2d_ else [parts]))
+
+
+def scorer_maker(model: Model, scoring: Any, ks: Rows, take: Callable[[Rows], Any]) -> Callable[[Rows], Scorer]:
+    """What it returns takes a fold's training rows."""
     kind = ClassCounts if isinstance(model, Classifier) else ErrorSums
     if scoring in (kind.NAMES[:1] if getattr(model, "outputs_2d_", False) else kind.NAMES):
-        return lambda: kind(scoring, ks)
+        return lambda train: kind(scoring, ks)
     if not (callable(scoring) or isinstance(scoring, str)):
         raise TypeError(f"scoring must be a name or a function of (estimator, X, y), not {scoring!r}")
     scorer = scoring if callable(scoring) else importlib.import_module("sklearn.metrics").get_scorer(scoring)
-    return lambda: Replay(scorer, ks, take)
+    return lambda train: Replay(scorer, ks, take, train)

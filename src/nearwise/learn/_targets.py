@@ -18,6 +18,8 @@ _MOST_COUNTED_RANGE = 1 << 16
 def _check_shape(y: Any, targets: Array, count: int) -> None:
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
+    if hasattr(y, "toarray"):
+        raise TypeError("y is a sparse matrix, which is not supported: pass y.toarray()")
     if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
         raise ValueError(f"y must have a value, or a row of them, for each row of X, but has shape {targets.shape}")
     if len(targets) != count:

@@ -37,6 +37,7 @@ class Supervised(NeighborsBase):
     weights: Weights
     _row_weights: NDArray[np.float64] | None
     _allowed: Flags  # rows without weight are as good as absent
+    _replayed: Found | None = None  # set by tune_k, in place of a search
     _search_in_chunks: Callable[[Any, Flags], Iterable[Found]]
 
     def _check_parameters(self, choice: MetricChoice) -> None:
@@ -60,11 +61,13 @@ class Supervised(NeighborsBase):
 
     def _neighbourhoods(self, X: Any) -> Iterable[Found]:
         self._check_fitted()
-        return self._search_in_chunks(X, self._allowed)
+        return self._search_in_chunks(X, self._allowed) if self._replayed is None else [self._replayed]
 
     def _poll(self, found: Found) -> tuple[Found, int, NDArray[np.float64] | None]:
         """The core's first arguments."""
         weighting = self._weighting()
+        if weighting == Weighting.DISTANCE and self._may_be_negative and found.distances.min(initial=0) < 0:
+            raise ValueError(f"weights='distance' needs distances that are never negative, not {found.distances.min()}")
         if callable(self.weights) and found.distances.size:
             blocks = (
                 [found.distances]

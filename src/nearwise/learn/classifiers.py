@@ -126,7 +126,10 @@ class Classifier(Supervised):
 
     def score(self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of the rows whose labels are all predicted."""
-        predicted = self.predict(X)
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    @staticmethod
+    def _score_of(predicted: Array, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         labels = as_labels(y, len(predicted))
         is_text = [isinstance(one.flat[0], str) for one in (labels, predicted) if one.size]
         if labels.shape != predicted.shape or not is_text or is_text[0] != is_text[1]:
@@ -191,6 +194,8 @@ class KNeighborsClassifier(Classifier, KSearch):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         scale: str | None = None,
+        rerank: Any = None,
+        shortlist: int = 50,
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())

@@ -49,7 +49,10 @@ class Regressor(Supervised):
 
     def score(self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R², averaged over the outputs."""
-        predicted = self.predict(X)
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    @staticmethod
+    def _score_of(predicted: Array, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         values, weights = as_values(y, len(predicted)), as_weights(sample_weight, len(predicted))
         if values.size != predicted.size or not values.size:
             raise ValueError(f"y has shape {values.shape}, but the predictions have {predicted.shape}, or are empty")
@@ -95,6 +98,8 @@ class KNeighborsRegressor(Regressor, KSearch):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         scale: str | None = None,
+        rerank: Any = None,
+        shortlist: int = 50,
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())

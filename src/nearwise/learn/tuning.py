@@ -1,7 +1,7 @@
 """Choosing the number of neighbours."""
 
+import collections
 import copy
-import itertools
 import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +16,7 @@ from nearwise.learn._folds import Fold, Part, Rows
 from nearwise.learn._frames import take_rows
 from nearwise.learn._scoring import scorer_maker
 from nearwise.learn._targets import as_labels, as_values
-from nearwise.learn.classifiers import KNeighborsClassifier
+from nearwise.learn.classifiers import KNeighborsClassifier, Output
 from nearwise.learn.regressors import KNeighborsRegressor
 
 if TYPE_CHECKING:
@@ -100,12 +100,14 @@ def tune_k(
         raise TypeError(f"estimator must be nearwise's KNeighborsClassifier or KNeighborsRegressor, not {estimator!r}")
     if validation is not None and not (cv is None and isinstance(validation, (tuple, list)) and len(validation) == 2):
         raise ValueError("validation must be a pair (X_val, y_val), given without cv")
-    best = copy.copy(estimator).fit(X, y, sample_weight)
+    if groups is not None and not hasattr(cv, "split"):
+        raise ValueError("groups needs a splitter as cv, such as scikit-learn's GroupKFold")
+    best = copy.copy(estimator).fit(X, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
     trial = _Trial(best, X, y, sample_weight, cv, validation, groups)
     ks = _as_ks(k, best.n_samples_fit_, trial.fewest_voters())
     scoring = ("accuracy" if isinstance(best, KNeighborsClassifier) else "r2") if scoring is None else scoring
     make_scorer = scorer_maker(trial.voter, scoring, ks, trial.take)
-    scorers = [(make_scorer(), make_scorer()) for _ in trial.folds]
+    scorers = [(make_scorer(fold.train), make_scorer(fold.train)) for fold in trial.folds]
     for part in trial.parts(int(ks[-1])):
         for voter, rows, found in trial.voters_for(part):
             scorers[part.fold][part.is_training].add(voter, rows, found)
@@ -124,7 +126,7 @@ def _as_ks(k: Iterable[int] | None, count: int, available: int) -> Rows:
     ks = set()
     for one in range(1, max(min(math.isqrt(count), available), 1) + 1) if k is None else k:
         if as_count(one, "k") > available:
-            raise ValueError(f"k={one} is more than the {available} training rows of a fold")
+            raise ValueError(f"k={one} is more than the {available} training rows that a fold can offer")
         ks.add(one)
     if not ks:
         raise ValueError("k is empty")
@@ -143,9 +145,13 @@ class _Trial:
             cv is None or type(cv).__name__ == "LeaveOneOut" or (isinstance(cv, str) and cv == "loo")
         )
         if validation is not None:
-            self._tables = fitted._read_table(X), fitted._read_table(validation[0])
-            self.folds = [Fold(everything, count + np.arange(self._tables[1].numbers.shape[0]))]
-            self.voter = self._with_validation_targets(y, validation[1])
+            training = fitted._read_table(X)
+            try:
+                self._tables = training, fitted._read_table(validation[0])
+                self.folds = [Fold(everything, count + np.arange(self._tables[1].numbers.shape[0]))]
+                self.voter = self._with_validation_targets(y, validation[1])
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"in the validation set: {error}") from None
         elif self._leaves_one_out:
             self.folds = [Fold(everything, everything)]
         else:
@@ -173,7 +179,8 @@ class _Trial:
     def fewest_voters(self) -> int:
         allowed = self._fitted._allowed
         sizes = (len(train) if allowed is None else int(np.count_nonzero(allowed[train])) for train, _ in self.folds)
-        return min(sizes) - self._leaves_one_out
+        fewest = min(sizes) - self._leaves_one_out
+        return fewest if self._fitted.rerank is None else min(fewest, self._fitted.shortlist)
 
     def parts(self, k: int) -> Iterator[Part]:
         model, allowed = self._fitted, self._fitted._allowed
@@ -199,14 +206,22 @@ class _Trial:
         own = np.ones(len(voter._outputs[0].codes)) if voter._row_weights is None else voter._row_weights
         weights = np.bincount(self.folds[part.fold].train, minlength=len(own)) * own
         outputs = [output.balanced(weights) for output in voter._outputs]
-        kinds: dict[tuple[Any, ...], list[int]] = {(): list(range(len(part.rows)))}
-        if self._leaves_one_out and not part.is_training:
-            kinds = {}
-            for place, kind in enumerate(zip(own[part.rows], *(one.codes[part.rows] for one in outputs), strict=True)):
-                kinds.setdefault(kind, []).append(place)
-        for kind, places in kinds.items():
-            voter = copy.copy(voter)
-            voter._outputs = [
-                one.without(code, kind[0]) if kind else one for one, code in itertools.zip_longest(outputs, kind[1:])
-            ]
-            yield voter, part.rows[places], Found(part.found.distances[places], part.found.indices[places])
+        if part.is_training or not self._leaves_one_out:
+            yield _with_outputs(voter, outputs), part.rows, part.found
+            return
+        alike = collections.defaultdict(list)
+        for place, row in enumerate(part.rows):
+            alike[own[row], *(output.codes[row] for output in outputs)].append(place)
+        for places in alike.values():
+            row, found = part.rows[places[0]], Found(part.found.distances[places], part.found.indices[places])
+            yield (
+                _with_outputs(voter, [one.without(one.codes[row], own[row]) for one in outputs]),
+                part.rows[places],
+                found,
+            )
+
+
+def _with_outputs(voter: KNeighborsClassifier, outputs: list[Output]) -> KNeighborsClassifier:
+    voter = copy.copy(voter)
+    voter._outputs = outputs
+    return voter

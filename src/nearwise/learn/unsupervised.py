@@ -44,6 +44,8 @@ class NearestNeighbors(_Unsupervised, KSearch, RadiusSearch):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         scale: str | None = None,
+        rerank: Any = None,
+        shortlist: int = 50,
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())
@@ -88,6 +90,8 @@ class KNeighborsTransformer(_GraphTransformer, KSearch):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         scale: str | None = None,
+        rerank: Any = None,
+        shortlist: int = 50,
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())

@@ -1,0 +1,52 @@
+"""Cutting a distance matrix into blocks."""
+
+from libc.stdint cimport int64_t
+
+from boundary.table cimport Kernels
+from kernels.matrix cimport block_of, transposed
+from kernels.types cimport PairwiseBlock
+from kernels.worker cimport Worker, divide_up, round_up
+from platform.atomic cimport shared_add
+
+
+cdef enum:
+    MOST_BLOCK_ROWS = 576  # of x: enough to repay packing y (the matrix benchmark)
+    MOST_BLOCK_VALUES = 1 << 19
+    NARROW_OUTPUT = 32  # columns, below which the matrix is computed as its transpose
+
+cdef struct Pairwise:
+    const Kernels* kernels
+    PairwiseBlock whole
+    Py_ssize_t block_rows
+    Py_ssize_t block_columns
+    Py_ssize_t blocks
+    int64_t overflowed
+
+
+cdef inline void fill_pairwise_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Pairwise* pairwise = <Pairwise*>job
+    cdef PairwiseBlock block = pairwise.whole
+    cdef Py_ssize_t across = divide_up(block.y.rows, pairwise.block_columns)
+    cdef Py_ssize_t i = chunk // across * pairwise.block_rows, j = chunk % across * pairwise.block_columns
+    block.x = block_of(&block.x, i, pairwise.block_rows, 0, block.x.columns)
+    block.y = block_of(&block.y, j, pairwise.block_columns, 0, block.y.columns)
+    block.out = block_of(&block.out, i, pairwise.block_rows, j, pairwise.block_columns)
+    pairwise.kernels.fill_block(&block, worker)
+    shared_add(&pairwise.overflowed, block.overflowed)
+
+
+cdef inline Pairwise plan_pairwise(const Kernels* kernels, PairwiseBlock whole, int threads) noexcept nogil:
+    """For a matrix that is not empty."""
+    # The lanes run along y, and every metric is symmetric.
+    if whole.y.rows < min(whole.x.rows, <Py_ssize_t>NARROW_OUTPUT):
+        whole = PairwiseBlock(whole.metric, whole.y, whole.x, transposed(&whole.out), whole.care, False)
+    cdef Py_ssize_t most_rows = min(<Py_ssize_t>MOST_BLOCK_ROWS, divide_up(MOST_BLOCK_VALUES, whole.x.columns))
+    cdef Py_ssize_t down = divide_up(whole.x.rows, most_rows), across = 1
+    if whole.x.rows >= whole.y.rows or down >= threads:
+        down = round_up(down, threads)
+    else:
+        across = threads
+    cdef Py_ssize_t rows = round_up(divide_up(whole.x.rows, down), 6), columns = round_up(
+        divide_up(whole.y.rows, across), 64
+    )
+    return Pairwise(kernels, whole, rows, columns, divide_up(whole.x.rows, rows) * divide_up(whole.y.rows, columns), 0)
