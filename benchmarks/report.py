@@ -70,6 +70,9 @@ class Results:
         self.times.setdefault(case.name, {})[label] = times
 
     def add_limit(self, name, value, limit):
+        if limit is None:
+            self.limits.append([name, f"{value:.3g}", ""])
+            return
         is_met = value <= limit if limit > 0 else value >= -limit
         bound = f"at most {limit:g}" if limit > 0 else f"at least {-limit:g}"
         self.limits.append([name, f"{value:.3g}", bound if is_met else f"MISSES {bound}"])

@@ -31,7 +31,13 @@ def cost_from_c(library, name, size, folder):
     X, Q = load(folder)
     index, Q = nw.Index(X, n_jobs=1), np.ascontiguousarray(Q[:count], float)
     distances, indices = np.empty((count, K)), np.empty((count, K), np.int64)
-    function.argtypes = [ctypes.c_int64, ctypes.py_object, ctypes.c_void_p, *[ctypes.c_int64] * 2, *[ctypes.c_void_p] * 2]
+    function.argtypes = [
+        ctypes.c_int64,
+        ctypes.py_object,
+        ctypes.c_void_p,
+        *[ctypes.c_int64] * 2,
+        *[ctypes.c_void_p] * 2,
+    ]
     seconds = best_time(function, size, index, Q.ctypes.data, count, K, distances.ctypes.data, indices.ctypes.data)
     assert (indices == index.query(Q, K).indices).all()
     return seconds / best_time(index.query, Q, K)

@@ -22,8 +22,12 @@ SHEET = (8, 6)  # queries, and matches of each
 
 
 def load(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
-    images, labels = (gzip.decompress((folder / f"{part}-{name}-ubyte.gz").read_bytes()) for name in ("images-idx3", "labels-idx1"))
-    return np.frombuffer(images, np.uint8, offset=16).reshape(-1, SIDE * SIDE), np.frombuffer(labels, np.uint8, offset=8)
+    images, labels = (
+        gzip.decompress((folder / f"{part}-{name}-ubyte.gz").read_bytes()) for name in ("images-idx3", "labels-idx1")
+    )
+    return np.frombuffer(images, np.uint8, offset=16).reshape(-1, SIDE * SIDE), np.frombuffer(
+        labels, np.uint8, offset=8
+    )
 
 
 def normalised(images: np.ndarray) -> np.ndarray:
@@ -42,7 +46,9 @@ def forgiving(query: np.ndarray, candidates: np.ndarray) -> np.ndarray:
 def save_sheet(path: str, queries: np.ndarray, plain: np.ndarray, reranked: np.ndarray) -> None:
     figure = Figure((8, 5.4), layout="constrained")
     axes = figure.subplots(1, 3, width_ratios=[1, SHEET[1], SHEET[1]])
-    for ax, tiles, title in zip(axes, (queries[:, None], plain, reranked), ("query", "squared distance", "reranked"), strict=True):
+    for ax, tiles, title in zip(
+        axes, (queries[:, None], plain, reranked), ("query", "squared distance", "reranked"), strict=True
+    ):
         ax.imshow(np.block([[tile.reshape(SIDE, SIDE) for tile in row] for row in tiles]), "gray_r")
         ax.set_title(title)
         ax.set_axis_off()
@@ -60,4 +66,6 @@ if __name__ == "__main__":
         plain, of_mirrored = (index.query(rows, SHORTLIST).indices for rows in (Q, mirrored))
         reranked = nw.rerank(X[:size], Q, np.hstack([plain, of_mirrored]), forgiving, SHEET[1]).indices
         print(f"{size:>6,}", *(f"{(labels[found[:, 0]] == truth).mean():8.1%}" for found in (plain, reranked)))
-    save_sheet("matches.png", queries[: SHEET[0]], *(images[found[: SHEET[0], : SHEET[1]]] for found in (plain, reranked)))
+    save_sheet(
+        "matches.png", queries[: SHEET[0]], *(images[found[: SHEET[0], : SHEET[1]]] for found in (plain, reranked))
+    )

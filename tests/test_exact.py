@@ -41,7 +41,7 @@ pytestmark = pytest.mark.usefixtures("level")
 def screened(X, **options):
     """With the screen that a small index would otherwise wait for."""
     index = nw.BruteForce(X, **options)
-    index._source.build_screen()
+    index._holding.tiers[0].source.build_screen()
     return index
 
 

@@ -121,7 +121,7 @@ def test_borrowing_a_memory_map(tmp_path, rng):
     np.save(tmp_path / "rows.npy", rows)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     index = nw.BruteForce(mapped, copy=False)
-    assert np.shares_memory(index._rows, mapped)
+    assert np.shares_memory(index._holding.tiers[0].rows, mapped)
     np.testing.assert_array_equal(index.query(k=3), nw.BruteForce(rows).query(k=3))
 
 

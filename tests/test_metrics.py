@@ -21,7 +21,7 @@ PERIODIC_METRICS = [m for m in METRICS if m["metric"] not in ("cosine", "inner_p
 def built(index_type, X, **options):
     index = index_type(X, **options)
     if index.algorithm == "brute":
-        index._source.build_screen()
+        index._holding.tiers[0].source.build_screen()
     return index
 
 

@@ -115,3 +115,34 @@ def test_explanations():
 def test_a_column_that_changes_its_kind(trained, asked):
     with pytest.raises(TypeError, match="but in training held"):
         nw.NearestNeighbors(n_neighbors=1).fit(pd.DataFrame({"z": trained})).kneighbors(pd.DataFrame({"z": asked}))
+
+
+@pytest.mark.parametrize("kind", [nw.KNeighborsClassifier, nw.KNeighborsRegressor])
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (["weight", "doors"], {}),
+        (["weight", "doors"], {"metric": "seuclidean"}),
+        (["weight"], {"metric": "canberra"}),
+        (list(COLUMNS), {"scale": "robust"}),
+    ],
+)
+def test_partial_fit_is_a_fit_to_all_the_rows(kind, columns, options):
+    frame = pd.DataFrame(COLUMNS, np.arange(100, 160)).sort_values("origin", ascending=False)[columns]
+    y, weights = 9 - np.arange(60) // 9, np.r_[np.ones(30), 0, np.arange(29.0)]
+    options = {**options, "class_weight": "balanced"} if kind is nw.KNeighborsClassifier else options
+    whole, grown = kind(**options).fit(frame, y, weights), kind(**options)
+    for rows in slice(9), slice(9, 30), slice(30, 31), slice(31, 31), slice(31, 60):
+        grown.partial_fit(frame.iloc[rows], y[rows], sample_weight=None if rows.stop <= 30 else weights[rows])
+        with pytest.raises(ValueError, match="inconsistent"):
+            grown.partial_fit(frame, y[:3])
+    np.testing.assert_equal(tuple(grown.explain(frame)), tuple(whole.explain(frame)))
+    np.testing.assert_array_equal(grown.predict(None), whole.predict(None))
+
+
+def test_classes_known_in_advance():
+    model = nw.KNeighborsClassifier(1).partial_fit([[0]], ["b"], classes=["c", "b", "a"])
+    assert model.predict_proba([[1]]).tolist() == [[0, 1, 0]]
+    with pytest.raises(TypeError, match="but the classes are"):
+        model.partial_fit([[1]], [7])
+    assert not hasattr(nw.NearestNeighbors(metric="precomputed"), "partial_fit")

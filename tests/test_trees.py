@@ -134,7 +134,7 @@ CROWDED = {
 @pytest.mark.parametrize("name", CROWDED)
 def test_awkward_rows_are_still_pruned(name, tree_type, rng):
     X = CROWDED[name](rng)
-    assert engine_search.leaves_scanned(tree_type(X)._source.final, X[1::500], 10, None) < 100 * 60
+    assert engine_search.leaves_scanned(tree_type(X)._holding.tiers[0].source.final, X[1::500], 10, None) < 100 * 60
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])

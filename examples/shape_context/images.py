@@ -32,7 +32,10 @@ def direction_histograms(images: np.ndarray) -> np.ndarray:
     rows = []
     for batch in np.array_split(images, len(images) // 500 + 1):
         down, across = gradients(batch)
-        turns, lengths = np.arctan2(down, across) / np.float32(2 * np.pi) * DIRECTIONS % DIRECTIONS, np.hypot(down, across)
+        turns, lengths = (
+            np.arctan2(down, across) / np.float32(2 * np.pi) * DIRECTIONS % DIRECTIONS,
+            np.hypot(down, across),
+        )
         gaps = (np.abs(turns - direction) for direction in range(DIRECTIONS))
         votes = [pooling @ (lengths * np.maximum(1 - np.minimum(gap, DIRECTIONS - gap), 0)) @ pooling.T for gap in gaps]
         rows.append(np.sqrt(np.stack(votes, axis=1)).reshape(len(batch), -1))

@@ -80,7 +80,9 @@ class Spline:
 
     def _basis(self, places: np.ndarray) -> np.ndarray:
         squares = sum((places[:, None, axis] - self._points[:, axis]) ** 2 for axis in (0, 1)) / np.float32(UNIT**2)
-        return np.c_[squares * np.log(squares + np.float32(1e-12)), np.ones(len(places)), (places - self._origin) / UNIT]
+        return np.c_[
+            squares * np.log(squares + np.float32(1e-12)), np.ones(len(places)), (places - self._origin) / UNIT
+        ]
 
     def carrier(self, places: np.ndarray) -> np.ndarray:
         """The matrix that takes the targets to where some places go."""
@@ -103,7 +105,9 @@ def cost_terms(query: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Shape, appearance and bending, for each candidate image."""
     query, candidates = query.astype(np.float32), candidates.astype(np.float32)
     points, normals, contexts = (part[None] for part in describe(query.tobytes()))
-    their_points, their_normals, their_contexts = map(np.array, zip(*(describe(one.tobytes()) for one in candidates), strict=True))
+    their_points, their_normals, their_contexts = map(
+        np.array, zip(*(describe(one.tobytes()) for one in candidates), strict=True)
+    )
     spline = Spline(points[0])
     to_points, along_outline = spline.carrier(points[0]), spline.carrier(points[0] + normals[0, :, ::-1] * [0.1, -0.1])
     for round_number in range(ROUNDS + 1):
@@ -118,7 +122,9 @@ def cost_terms(query: np.ndarray, candidates: np.ndarray) -> np.ndarray:
             normals = unit_length((along_outline @ targets - points)[..., ::-1] * np.float32([-1, 1]))
             contexts = shape_contexts(points)
     shape = costs.min(axis=1).mean(axis=1) + costs.min(axis=2).mean(axis=1)
-    warped = np.array([sample([image], places) for image, places in zip(candidates, spline.carrier(PIXELS) @ targets, strict=True)])
+    warped = np.array(
+        [sample([image], places) for image, places in zip(candidates, spline.carrier(PIXELS) @ targets, strict=True)]
+    )
     return np.c_[shape, appearance(query, warped.reshape(-1, SIDE, SIDE)), spline.bending(targets)]
 
 

@@ -35,7 +35,9 @@ def best_three(train: np.ndarray, queries: np.ndarray, shortlists: np.ndarray) -
 def recognise(X_train: np.ndarray, y_train: np.ndarray, X_test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The digits by the shortlists' own order, and by shape."""
     train, test = images.deskewed(X_train), images.deskewed(X_test)
-    shortlists = nw.Index(images.direction_histograms(train)).query(images.direction_histograms(test), SHORTLIST).indices
+    shortlists = (
+        nw.Index(images.direction_histograms(train)).query(images.direction_histograms(test), SHORTLIST).indices
+    )
     labels = y_train[shortlists]
     predicted, tasks = vote(labels), []
     contested = np.flatnonzero((labels != labels[:, :1]).any(axis=1))  # no order can change the others' votes
@@ -43,7 +45,13 @@ def recognise(X_train: np.ndarray, y_train: np.ndarray, X_test: np.ndarray) -> t
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for queries in np.array_split(contested, len(contested) // TASK_DIGITS + 1):
             rows = np.unique(shortlists[queries])
-            tasks.append((queries, rows, pool.submit(best_three, train[rows], test[queries], rows.searchsorted(shortlists[queries]))))
+            tasks.append(
+                (
+                    queries,
+                    rows,
+                    pool.submit(best_three, train[rows], test[queries], rows.searchsorted(shortlists[queries])),
+                )
+            )
         for queries, rows, task in tasks:
             predicted[queries] = vote(y_train[rows[task.result()]])
     return vote(labels), predicted
@@ -61,6 +69,8 @@ if __name__ == "__main__":
     if arguments.sample:
         X_test, y_test = X_test[:SAMPLE_DIGITS], y_test[:SAMPLE_DIGITS]
     start = time.perf_counter()
-    for name, digits in zip(("the shortlist alone", "reranked by shape"), recognise(X_train, y_train, X_test), strict=True):
+    for name, digits in zip(
+        ("the shortlist alone", "reranked by shape"), recognise(X_train, y_train, X_test), strict=True
+    ):
         print(f"{name}: {(digits != y_test).sum()} errors in {len(y_test):,} digits ({(digits != y_test).mean():.2%})")
     print(f"{time.perf_counter() - start:.0f} s")

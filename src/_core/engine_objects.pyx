@@ -1,11 +1,15 @@
 """Hits as the Python lists, sets and dicts that SciPy's interface returns."""
 
+import numpy as np
+
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SetItem
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, PyObject
+from cpython.tuple cimport PyTuple_Pack
 from libc.stdint cimport int64_t
 
 from boundary.buffers cimport data_of
+from platform.simd cimport prefetch
 
 
 cdef extern from "Python.h":
@@ -20,24 +24,33 @@ cdef enum:
 cdef class Numbers:
     """Row numbers as ints. Where each is needed several times, one object serves them all."""
 
-    cdef list shared
+    cdef object owner
+    cdef PyObject** shared
 
     def __init__(self, Py_ssize_t rows, Py_ssize_t uses):
-        self.shared = list(range(rows)) if uses > 2 * rows else None
+        self.owner = np.arange(rows).astype(object) if uses > 2 * rows else None
+        self.shared = <PyObject**>data_of(self.owner)
 
     cdef inline object at(self, int64_t row):
-        if self.shared is None:
+        if self.shared == NULL:
             return row
-        return self.shared[row]
+        return <object>self.shared[row]
 
     cdef list pairs(self, const int64_t* firsts, const int64_t* seconds, Py_ssize_t stride, Py_ssize_t count):
         """Up to PAIRS_AT_ONCE tuples. Each loop does one thing, so that the processor overlaps its cache misses."""
         cdef Py_ssize_t i
-        cdef list pairs = [self.at(seconds[i * stride]) for i in range(min(count, <Py_ssize_t>PAIRS_AT_ONCE))]
-        PyErr_CheckSignals()
-        for i in range(len(pairs)):
-            pairs[i] = pair = (self.at(firsts[i * stride]), pairs[i])
+        count = min(count, <Py_ssize_t>PAIRS_AT_ONCE)
+        cdef list pairs = PyList_New(count)
+        if self.shared != NULL:
+            for i in range(count):
+                prefetch(self.shared[seconds[i * stride]])
+        for i in range(count):
+            first, second = self.at(firsts[i * stride]), self.at(seconds[i * stride])
+            pair = PyTuple_Pack(2, <PyObject*>first, <PyObject*>second)
             PyObject_GC_UnTrack(pair)  # it is in no cycle, as the collector would find out only after many visits
+            Py_INCREF(pair)
+            PyList_SetItem(pairs, i, pair)
+        PyErr_CheckSignals()
         return pairs
 
 

@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+def panel_layout(kernels: object) -> list[int]: ...
 def find_frame(kernels: object, rows: NDArray[Any], metric: object) -> tuple[NDArray[np.float64], float]: ...
 def images_of(
     kernels: object, rows: NDArray[Any], metric: object, frame: tuple[NDArray[np.float64], float], n_jobs: int | None
@@ -10,6 +11,8 @@ def images_of(
 
 class Scanner:
     handle: object
+    parts: dict[str, NDArray[Any]]
+    error_ratio: float
     def __init__(
         self,
         kernels: object,
@@ -21,6 +24,7 @@ class Scanner:
         basis: NDArray[np.float32] | None = None,
         room: int = 0,
         n_jobs: int | None = None,
+        stored: tuple[dict[str, NDArray[Any]], float] | None = None,
     ) -> None: ...
 
 class Selector:

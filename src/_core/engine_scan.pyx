@@ -6,7 +6,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy
 
-from boundary.buffers cimport allocate, data_of, frame_of, metric_of, view
+from boundary.buffers cimport allocate, data_of, frame_of, metric_of, part_of, view
 from boundary.ranked cimport selection_of
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
@@ -36,6 +36,11 @@ cdef struct Framing:
 cdef void find_frame_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Framing* framing = <Framing*>job
     framing.kernels.find_frame(&framing.metric, &framing.rows, &framing.frame, worker)
+
+
+def panel_layout(kernels):
+    """Panels serve any instruction set that has the same."""
+    return [kernels_in(kernels).panel_rows, kernels_in(kernels).code_offset]
 
 
 def find_frame(kernels, rows, metric):
@@ -98,18 +103,22 @@ cdef class Scanner:
 
     cdef Scan scan
     cdef list arrays  # that `scan` points into
+    cdef readonly dict parts  # those of them that are worth storing
     cdef readonly object handle
 
     def __init__(
         self, kernels, rows, metric, earlier_copies=None, frame=None, bint coded=False, basis=None, Py_ssize_t room=0,
-        n_jobs=None,
+        n_jobs=None, stored=None,
     ):
-        """Without a frame, every pair is measured. Panels are stored in up to ``room`` bytes."""
+        """Without a frame, every pair is measured. Panels are kept in up to ``room`` bytes.
+
+        A ``stored`` scanner's parts and error ratio, from the same arguments and instruction set, spare it the work.
+        """
         cdef const Kernels* table = kernels_in(kernels)
         cdef Matrix matrix = view(rows)
         cdef double cycles_per_row = (8 if metric.parameters is None else 100) + matrix.columns / 4.0
         cdef Py_ssize_t record_floats, panel_floats, unstored_rows
-        self.arrays = [rows, metric, earlier_copies, frame]
+        self.arrays, self.parts = [rows, metric, earlier_copies, frame], {} if stored is None else dict(stored[0])
         self.scan.searcher = table.blank_searcher
         self.scan.searcher.search = table.search_scan
         self.scan.searcher.rows, self.scan.searcher.candidates = matrix, matrix.rows
@@ -126,14 +135,18 @@ cdef class Scanner:
                 room -= self.adopt_basis(table, basis)
                 panel_floats = (matrix.rows // table.panel_rows + 1) * table.floats_per_panel(&self.scan, True)
                 if matrix.itemsize > 2 and 4 * (record_floats + panel_floats) <= room:
-                    self.scan.records = <char*>allocate(self.arrays, 4 * record_floats, np.empty)
-            self.store_panels(table, room, n_jobs)
+                    self.scan.records = <char*>part_of(self.parts, "records", 4 * record_floats, np.zeros)
+            self.store_panels(table, room, n_jobs, stored)
             cycles_per_row = table.floats_per_panel(&self.scan, self.scan.prefers_codes) / table.panel_rows / 24.0
             unstored_rows = max(matrix.rows - self.scan.stored_panels * table.panel_rows, 0)
             self.scan.searcher.cycles_per_batch = 3 * matrix.rows * cycles_per_row  # to fetch the panels
             self.scan.searcher.cycles_per_batch += unstored_rows * (40.0 + matrix.columns)
         self.scan.searcher.cycles_per_query = 1000 + matrix.rows * cycles_per_row
         self.handle = PyCapsule_New(&self.scan, "nearwise.Searcher", NULL)
+
+    @property
+    def error_ratio(self):
+        return self.scan.error_ratio
 
     cdef Py_ssize_t adopt_basis(self, const Kernels* table, basis) except -1:
         """Return the bytes that it takes."""
@@ -146,17 +159,21 @@ cdef class Scanner:
         memcpy(<void*>self.scan.basis_panels, data_of(panels.ravel()), panels.nbytes)
         return panels.nbytes
 
-    cdef store_panels(self, const Kernels* table, Py_ssize_t room, n_jobs):
+    cdef store_panels(self, const Kernels* table, Py_ssize_t room, n_jobs, stored):
         cdef Py_ssize_t size = table.floats_per_panel(&self.scan, self.scan.prefers_codes)
         cdef Py_ssize_t values = table.panel_rows * (self.scan.searcher.rows.columns + 128)
         cdef Packing packing = Packing(table, &self.scan, 0)
-        self.scan.error_ratio = USUAL_ERROR_RATIO
-        if self.scan.prefers_codes:
+        self.scan.error_ratio = USUAL_ERROR_RATIO if stored is None else stored[1]
+        if self.scan.prefers_codes and stored is None:
             pool.run(calibrate_chunk, &packing, 1, 1, None, NULL)
         self.scan.stored_panels = min(self.scan.searcher.rows.rows // table.panel_rows + 1, max(room, 0) // (4 * size))
         if self.scan.stored_panels == 0:
             return
-        self.scan.panels = <float*>allocate(self.arrays, 4 * self.scan.stored_panels * size, np.empty)
+        self.scan.panels = <float*>part_of(self.parts, "panels", 4 * self.scan.stored_panels * size, np.empty)
+        if stored is not None:
+            if len(self.parts) != len(stored[0]):
+                raise ValueError("its screen is incomplete")
+            return
         cdef int threads = pool.threads_for(n_jobs, <double>self.scan.stored_panels * values)
         packing.chunk_panels = min(divide_up(PACKED_VALUES, values), divide_up(self.scan.stored_panels, threads))
         pool.run(pack_chunk, &packing, divide_up(self.scan.stored_panels, packing.chunk_panels), threads, None, NULL)

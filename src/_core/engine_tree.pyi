@@ -7,6 +7,8 @@ ROWS_PER_BLOCK: int
 
 class TreeSearcher:
     handle: object
+    parts: dict[str, NDArray[Any]]
+    holds_tiny_values: bool
     def __init__(
         self,
         kernels: object,
@@ -20,6 +22,7 @@ class TreeSearcher:
         has_blocks: bool,
         leaf_size: int,
         n_jobs: int | None,
+        stored: tuple[dict[str, NDArray[Any]], bool] | None = None,
     ) -> None: ...
     def with_metric(self, metric: object) -> TreeSearcher: ...
     def row_numbers(self) -> NDArray[np.int32]: ...

@@ -6,7 +6,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memcpy
 
-from boundary.buffers cimport allocate, data_of, frame_of, metric_of, view
+from boundary.buffers cimport allocate, data_of, frame_of, metric_of, part_of, view
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport FLOAT32, Matrix
@@ -116,34 +116,46 @@ cdef class TreeSearcher:
 
     cdef Tree tree
     cdef list arrays  # that `tree` points into
+    cdef readonly dict parts  # those of them that are worth storing
     cdef readonly object handle
 
     def __init__(
         self, kernels, rows, metric, earlier_copies, frame, points, split_columns, bint has_balls, bint has_blocks,
-        Py_ssize_t leaf_size, n_jobs,
+        Py_ssize_t leaf_size, n_jobs, stored=None,
     ):
-        """The points are the rows, or their images in the frame. ``leaf_size`` is a multiple of LEAF_BLOCK."""
+        """The points are the rows, or their images in the frame. ``leaf_size`` is a multiple of LEAF_BLOCK.
+
+        Given a ``stored`` tree's parts and whether it had tiny values, it reads only the points' shape and dtype.
+        """
         cdef const Kernels* table = kernels_in(kernels)
         cdef Matrix matrix = view(points)
         cdef Tree* tree = &self.tree
         cdef Py_ssize_t nodes, slots = round_up(matrix.rows, LEAF_BLOCK)
-        self.arrays = [rows, metric, earlier_copies, frame]
+        self.parts = {} if stored is None else dict(stored[0])
+        self.arrays, given = [rows, metric, earlier_copies, frame, self.parts], len(self.parts)
         tree.searcher = table.blank_searcher
         tree.searcher.rows, tree.searcher.candidates = view(rows), matrix.rows
         tree.searcher.metric = metric_of(metric, tree.searcher.rows.columns)
         tree.searcher.earlier_copies = <uint16_t*>data_of(earlier_copies)
         tree.has_balls, tree.frame, tree.width, tree.leaf_size = has_balls, frame_of(frame), matrix.columns, leaf_size
         nodes = plan_levels(tree)
-        tree.nodes = <double*>allocate(self.arrays, nodes * node_size(tree) * sizeof(double), np.zeros)
-        tree.row_numbers = <int32_t*>allocate(self.arrays, slots * sizeof(int32_t), np.empty)
+        tree.nodes = <double*>part_of(self.parts, "nodes", nodes * node_size(tree) * sizeof(double), np.zeros)
+        tree.row_numbers = <int32_t*>part_of(self.parts, "row_numbers", slots * sizeof(int32_t), np.empty)
         tree.blocks = Matrix(
             NULL, 0, LEAF_BLOCK, LEAF_BLOCK * matrix.itemsize, matrix.itemsize, matrix.itemsize, matrix.dtype
         )
         if has_blocks:
-            tree.blocks.data = <char*>allocate(self.arrays, slots * tree.width * matrix.itemsize, np.empty)
+            tree.blocks.data = <char*>part_of(self.parts, "blocks", slots * tree.width * matrix.itemsize, np.empty)
         if earlier_copies is not None:
-            tree.least_copies = <uint16_t*>allocate(self.arrays, nodes * BRANCHES * sizeof(uint16_t), np.zeros)
-        grow_tree(table, tree, matrix, split_columns, n_jobs)
+            tree.least_copies = <uint16_t*>part_of(
+                self.parts, "least_copies", nodes * BRANCHES * sizeof(uint16_t), np.zeros
+            )
+        if stored is None:
+            grow_tree(table, tree, matrix, split_columns, n_jobs)
+        elif len(self.parts) != given or self.parts["row_numbers"].view(np.uint32).max() >= matrix.rows:
+            raise ValueError("its tree is incomplete, or names rows that it does not have")
+        else:
+            tree.has_tiny_values = stored[1]
 
         tree.searcher.search, tree.searcher.best_batch = table.search_tree, TREE_BATCH
         tree.searcher.bytes_per_query = 17 * padded(tree.width)
@@ -155,6 +167,10 @@ cdef class TreeSearcher:
             tree.searcher.locate, tree.searcher.bucket_count = table.locate_in_tree, tree.entries[1]
         tree.searcher.own_order = tree.row_numbers
         self.handle = PyCapsule_New(tree, "nearwise.Searcher", NULL)
+
+    @property
+    def holds_tiny_values(self):
+        return self.tree.has_tiny_values
 
     def with_metric(self, metric):
         """The same KD-tree under another Minkowski metric, with the same periods."""

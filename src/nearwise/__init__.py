@@ -12,6 +12,7 @@ from nearwise.selection import topk
 
 if TYPE_CHECKING:
     from nearwise.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
+    from nearwise.indexes.storage import load
     from nearwise.learn import (
         Explanation,
         KNeighborsClassifier,
@@ -52,6 +53,7 @@ __all__ = [
     "get_include",
     "kmeans_plusplus",
     "kneighbors_graph",
+    "load",
     "pairwise_distances",
     "radius_neighbors_graph",
     "rerank",
@@ -60,8 +62,14 @@ __all__ = [
     "tune_k",
 ]
 
-_HOMES = {"KMeans": "cluster", "MiniBatchKMeans": "cluster", "kmeans_plusplus": "cluster", "rerank": "reranking"}
-_MODULES = ("cluster", "learn", "plot", "spatial")
+_HOMES = {
+    "KMeans": "cluster",
+    "MiniBatchKMeans": "cluster",
+    "kmeans_plusplus": "cluster",
+    "load": "indexes.storage",
+    "rerank": "reranking",
+}
+_MODULES = ("cluster", "dask", "learn", "plot", "spatial")
 
 
 def __getattr__(name: str) -> Any:

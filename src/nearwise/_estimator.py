@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from nearwise import _sklearn
 from nearwise._arrays import Array
 from nearwise._rows import as_rows, check_labels, column_labels
+from nearwise._version import FORMAT_VERSION, check_format
 
 _ROUTED_METHODS = ("fit", "partial_fit", "score")
 _CONTAINERS = ("default", "pandas", "polars")
-_STATE_VERSION = 1
 
 
 @functools.cache
@@ -115,11 +115,10 @@ class Estimator:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_format_version": _STATE_VERSION}
+        return {**self.__dict__, "_format_version": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["_format_version"] > _STATE_VERSION:
-            raise ValueError(f"this model has format version {state['_format_version']}: upgrade nearwise to load it")
+        check_format(state["_format_version"], "this model")
         self.__dict__.update({name: value for name, value in state.items() if name != "_format_version"})
 
     def __sklearn_is_fitted__(self) -> bool:

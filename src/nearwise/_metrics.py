@@ -2,7 +2,7 @@
 
 import enum
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,14 +38,6 @@ class Metric(NamedTuple):
     def image_columns(self, columns: int) -> int:
         """How wide a row is once mapped."""
         return {Mapping.ONTO_SPHERE: 3, Mapping.PERIODIC: 2 * columns}.get(self.mapping, columns)
-
-    def fitted_state(self) -> dict[str, Any]:
-        """What its name and ``p`` do not say, in plain types."""
-        fields = ("greatest_value", "parameters", "gains", "amplification")
-        return {"mapping": self.mapping.name, **{field: getattr(self, field) for field in fields}}
-
-    def with_fitted_state(self, state: dict[str, Any]) -> "Metric":
-        return self._replace(**{**state, "mapping": Mapping[state["mapping"]]})
 
 
 METRICS = {

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearwise._arrays import as_real_array, first_place
 
 
-def as_weights(weights: ArrayLike | None, count: int) -> NDArray[np.float64] | None:
+def as_weights(weights: ArrayLike | None, count: int, *, may_all_be_zero: bool = False) -> NDArray[np.float64] | None:
     """A copy, with one number standing for all."""
     if weights is None:
         return None
@@ -18,7 +18,7 @@ def as_weights(weights: ArrayLike | None, count: int) -> NDArray[np.float64] | N
     checked = np.full(count, given, np.float64)
     if (place := first_place(checked, lambda block: ~((block >= 0) & (block < np.inf)))) is not None:
         raise ValueError(f"sample_weight must be finite and not negative, but is {checked[place]} in row {place[0]}")
-    if count and not checked.any():
+    if count and not (may_all_be_zero or checked.any()):
         raise ValueError("sample_weight is zero for every row")
     return checked
 

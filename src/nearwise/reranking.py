@@ -112,9 +112,7 @@ def _as_shortlists(candidates: Any, queries: int, rows: int, is_one: bool) -> ND
     if given.ndim != 2 or len(given) != queries:
         raise ValueError(f"candidates must have a row for each of the {queries} queries, but has shape {given.shape}")
     if (place := first_place(given, lambda block: (block < 0) | (block > rows))) is not None:
-        raise ValueError(
-            f"candidates has {given[place]} at {describe_place(place)}, but X has {rows} rows"
-        )
+        raise ValueError(f"candidates has {given[place]} at {describe_place(place)}, but X has {rows} rows")
     shortlists = np.array(given, np.int64, order="C")
     shortlists.sort(axis=1)
     shortlists[:, 1:][shortlists[:, 1:] == shortlists[:, :-1]] = rows

@@ -20,6 +20,7 @@ from nearwise._fitting import fit_metric
 from nearwise._metrics import METRICS, Metric, resolve_metric
 from nearwise._rows import as_rows, check_values, checked_copy, wrapped
 from nearwise._scipy_arguments import as_radii, as_ranks, as_workers
+from nearwise._version import FORMAT_VERSION, check_format
 from nearwise.indexes._stock import Stock
 from nearwise.indexes._tree import Tree
 from nearwise.indexes.results import Order
@@ -75,9 +76,10 @@ class cKDTree:
         self._searchers = {2.0: self._tree.final}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": 1, "data": self._rows, "leafsize": self.leafsize, "boxsize": self.boxsize}
+        return {"version": FORMAT_VERSION, "data": self._rows, "leafsize": self.leafsize, "boxsize": self.boxsize}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state["version"], "this tree")
         cKDTree.__init__(self, state["data"], state["leafsize"], boxsize=state["boxsize"])
 
     @functools.cached_property

@@ -1,7 +1,7 @@
 """Taking hunts through one block of panels, which stays in the cache while they all sweep it."""
 
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int32_t, uint64_t
 
 from algorithms.hunt cimport Hunt, Party, check_rows, shorten
 from algorithms.panels cimport (
@@ -11,7 +11,7 @@ from kernels.exact cimport MOST_MEASURED
 from kernels.shortlist cimport Shortlist, append
 from kernels.sweep cimport Hits, Panels, Probe, sweep
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES
-from kernels.types cimport Scan, hides_rows, is_visible
+from kernels.types cimport Scan, Visibility, hides_rows, is_visible
 from kernels.worker cimport Arena, divide_up, take
 from platform.simd cimport *
 
@@ -20,6 +20,7 @@ from platform.simd cimport *
 cdef enum:
     BLOCK_FLOATS = 48 << 10  # well within any L2 cache
     MOST_BLOCK_PANELS = 2048 // PANEL_ROWS
+    LEAST_QUERIES_TO_VEIL = 4
     LEAST_QUERIES_TO_PACK = 4  # fewer measure a row sooner than they could pack it...
     LEAST_QUERIES_TO_ENCODE = 12  # ...or encode it
 
@@ -30,16 +31,20 @@ cdef struct Block:
     Deal dealt
     Py_ssize_t most_panels
     bint coded
+    bint hides_late  # asks only about the rows that pass, in place of veils for all
+    uint64_t[MOST_BLOCK_PANELS] real_lanes
     Packer packer
     float* packed
     float* veils
     Hits hits
 
 
-cdef inline void open_block(Block* block, const Party* party, bint coded) noexcept nogil:
+cdef inline void open_block(Block* block, const Party* party, bint coded, Py_ssize_t queries) noexcept nogil:
     cdef Arena* arena = &party.worker.scratch
     cdef Py_ssize_t size = floats_per_panel(party.scan, coded)
+    cdef const Visibility* visibility = &party.visibility
     block.coded = coded
+    block.hides_late = visibility.allowed != NULL and (visibility.hidden_up_to > 0 or queries < LEAST_QUERIES_TO_VEIL)
     block.dealt = deal(party.scan.searcher.rows.rows)
     block.panels.words = words_per_row(party.scan, coded)
     block.most_panels = min(divide_up(BLOCK_FLOATS, size), <Py_ssize_t>MOST_BLOCK_PANELS)
@@ -67,11 +72,14 @@ cdef inline void load_block(Block* block, const Party* party, Py_ssize_t positio
     cdef const Scan* scan = party.scan
     cdef Py_ssize_t p, lane, size = floats_per_panel(scan, block.coded), stored = stored_panels(scan, block.coded)
     cdef Py_ssize_t first_row = first_row_at(block.dealt, position)
+    cdef Py_ssize_t full_lanes = scan.searcher.rows.rows // block.dealt.panel_count
+    cdef Py_ssize_t longer_panels = scan.searcher.rows.rows - full_lanes * block.dealt.panel_count
     block.panels.count = min(block.most_panels, (min(stop, stored) if position < stored else stop) - position)
     block.panels.start = <f32v*>(scan.panels + position * size if position < stored else block.packed)
-    block.panels.veils = <f32v*>block.veils if hides_rows(&party.visibility) else NULL
+    block.panels.veils = <f32v*>block.veils if hides_rows(&party.visibility) and not block.hides_late else NULL
     for p in range(block.panels.count):
         block.first_rows[p] = <int32_t>first_row
+        block.real_lanes[p] = UINT64_MAX >> (64 - full_lanes - (first_row < longer_panels))
         if position >= stored:
             pack_panel(scan, block.coded, first_row, &block.packer, block.packed + p * size)
         if block.panels.veils != NULL:
@@ -82,6 +90,14 @@ cdef inline void load_block(Block* block, const Party* party, Py_ssize_t positio
         first_row += block.dealt.stride
         if first_row >= block.dealt.panel_count:
             first_row -= block.dealt.panel_count
+
+
+cdef inline uint64_t shown_lanes(const Party* party, int32_t first_row, int32_t step, uint64_t mask) noexcept nogil:
+    cdef uint64_t rest = mask
+    while rest:
+        mask ^= <uint64_t>(not is_visible(&party.visibility, first_row + lowest_bit(rest) * step)) << lowest_bit(rest)
+        rest &= rest - 1
+    return mask
 
 
 cdef inline void shortlist_hits(const Party* party, Hunt** group, const Block* block) noexcept nogil:
@@ -100,6 +116,9 @@ cdef inline void shortlist_hits(const Party* party, Hunt** group, const Block* b
         shortlist, scores, passed = hunt.shortlist, block.hits.scores + hit * PANEL_VECTORS, 0
         for v in range(PANEL_VECTORS):
             passed |= <uint64_t>at_most_f32(scores[v], splat_f32(hunt.probe.cutoff)) << v * F32_LANES
+        passed &= block.real_lanes[<unsigned>block.hits.places[hit] // TILE_QUERIES]  # whatever a file's panels say
+        if block.hides_late:
+            passed = shown_lanes(party, first_row, step, passed)
         if passed != 0 and passed & (passed - 1) == 0:  # one row: the usual case
             lane = lowest_bit(passed)
             shortlist.scores[shortlist.count] = (<const float*>scores)[lane]

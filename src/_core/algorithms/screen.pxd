@@ -69,7 +69,7 @@ cdef inline void screen(
     cdef double fraction_seen = 0
     cdef Py_ssize_t i, rank, round_stop, position = start, rounds_left = 0
     cdef Py_ssize_t least_first_round = max(<Py_ssize_t>LEAST_FIRST_ROUND, 4 * hunts[0].collector.k) // PANEL_ROWS
-    open_block(&block, party, hunts[0].method != BY_FLOATS)
+    open_block(&block, party, hunts[0].method != BY_FLOATS, count)
     if party.worker.scratch.exhausted:
         return
     for i from 0 <= i < count by PANEL_ROWS:

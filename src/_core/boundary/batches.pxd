@@ -53,6 +53,14 @@ cdef struct Search:
     Collector* by_share  # where rows are divided: all the queries' collectors, share after share
 
 
+cdef inline Visibility visibility_for(
+    const Searcher* searcher, Goal goal, Py_ssize_t k, bint is_own, const uint8_t* allowed
+) noexcept nogil:
+    if goal == NEAREST and allowed == NULL and k < UINT16_MAX:
+        return Visibility(NULL, 0, searcher.earlier_copies, k + is_own)
+    return Visibility(allowed, 0, NULL, 0)
+
+
 cdef inline Search search_of(
     const Searcher* searcher, Goal goal, Py_ssize_t k, bint is_own, const uint8_t* allowed
 ) noexcept nogil:
@@ -60,9 +68,7 @@ cdef inline Search search_of(
     cdef Search search
     memset(&search, 0, sizeof(search))
     search.searcher, search.queries, search.left_out = searcher, searcher.rows, OWN_ROW if is_own else NO_ROW
-    search.goal, search.k, search.visibility.allowed = goal, k, allowed
-    if goal == NEAREST and allowed == NULL and k < UINT16_MAX:
-        search.visibility.earlier_copies, search.visibility.copies_wanted = searcher.earlier_copies, k + is_own
+    search.goal, search.k, search.visibility = goal, k, visibility_for(searcher, goal, k, is_own, allowed)
     return search
 
 

@@ -68,3 +68,20 @@ cdef inline void* allocate(list owner, Py_ssize_t size, object make) except NULL
     """Aligned bytes from ``np.empty`` or ``np.zeros``, which ask for huge pages. The list keeps them."""
     owner.append(make(size + 2 * ALIGNMENT, "u1"))
     return <void*>round_up(<uintptr_t>data_of(owner[len(owner) - 1]), ALIGNMENT)
+
+
+cdef inline object allocate_part(Py_ssize_t size, object make):
+    """The same, as an array of just those bytes."""
+    memory = make(size + 2 * ALIGNMENT, "u1")
+    cdef Py_ssize_t start = -<uintptr_t>data_of(memory) % ALIGNMENT
+    return memory[start:start + size]
+
+
+cdef inline void* part_of(dict parts, str name, Py_ssize_t size, object make) except NULL:
+    """Memory that a file may hold: the part of that name if there is one, and else a new one."""
+    if name not in parts:
+        parts[name] = allocate_part(size, make)
+    cdef void* memory = data_of(parts[name])
+    if parts[name].nbytes != size or <uintptr_t>memory % ALIGNMENT:
+        raise ValueError(f"its {name} have the wrong size or alignment")
+    return memory

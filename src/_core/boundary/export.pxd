@@ -23,6 +23,7 @@ from kernels.frame cimport find_frame, write_images_of
 from kernels.margins cimport fill_place
 from kernels.points cimport read_points, store_point_records
 from kernels.tile cimport PANEL_ROWS
+from platform.simd cimport ROW_CODE_OFFSET
 
 
 cdef inline object export_kernels():
@@ -30,6 +31,7 @@ cdef inline object export_kernels():
     if table == NULL:
         raise MemoryError
     table.panel_rows = PANEL_ROWS
+    table.code_offset = ROW_CODE_OFFSET
     table.take_in = take_in
     table.count_earlier_copies = count_earlier_copies
     table.find_frame = find_frame

@@ -10,7 +10,8 @@ from kernels.worker cimport Worker
 
 # Which rows a search may find.
 cdef struct Visibility:
-    const uint8_t* allowed  # a flag for each row, or NULL
+    const uint8_t* allowed  # a stamp for each row, or NULL...
+    uint8_t hidden_up_to  # ...which must be above this: 0 for plain flags, and else few rows are hidden
     const uint16_t* earlier_copies  # for each row, or NULL...
     Py_ssize_t copies_wanted  # ...since only the first so many equal rows can win
 
@@ -125,5 +126,5 @@ cdef inline bint hides_rows(const Visibility* visibility) noexcept nogil:
 
 cdef inline bint is_visible(const Visibility* visibility, Py_ssize_t row) noexcept nogil:
     if visibility.allowed != NULL:
-        return visibility.allowed[row] != 0
+        return visibility.allowed[row] > visibility.hidden_up_to
     return visibility.earlier_copies == NULL or visibility.earlier_copies[row] < visibility.copies_wanted

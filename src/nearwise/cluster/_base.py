@@ -46,13 +46,16 @@ class BaseKMeans(Transformer):
     def _training_points(self, X: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Points, int]:
         rows, is_spherical = as_samples(X), as_bool(self.spherical, "spherical")
         clusters = as_n_clusters(self.n_clusters, len(rows))
+        self._check_start(X)
+        return Points.checked(X, rows, sample_weight, is_spherical, as_n_jobs(self.n_jobs)), clusters
+
+    def _check_start(self, X: ArrayLike) -> None:
         if isinstance(self.init, str) and self.init not in ("k-means++", "random"):
             raise ValueError(f"init must be 'k-means++', 'random', an array or a callable, not {self.init!r}")
         if not (self.callback is None or callable(self.callback)):
             raise TypeError(f"callback must be callable, not {self.callback!r}")
         if (labels := column_labels(X)) is not None:
             check_labels(self.init, "init", labels, "X")
-        return Points.checked(X, rows, sample_weight, is_spherical, as_n_jobs(self.n_jobs)), clusters
 
     def _count_starts(self, random_starts: int) -> int:
         is_given = not (isinstance(self.init, str) or callable(self.init))
@@ -68,20 +71,26 @@ class BaseKMeans(Transformer):
         points = arranged.points
         if not isinstance(self.init, str):
             given = self.init(points.rows, clusters, random_state=source) if callable(self.init) else self.init
-            rows, shape = as_rows(given, "init"), (clusters, points.rows.shape[1])
-            if rows.shape != shape:
-                raise ValueError(f"init must have shape {shape}, for n_clusters and the columns of X, not {rows.shape}")
-            check_values(given, rows, "init", points.metric, points.n_jobs)
-            centres = on_unit_sphere(rows) if self.spherical else np.array(rows, np.float64, order="C")
-        elif self.init == "random":
-            centres = arranged.core.values(random_seeds(points, clusters, source))
-        else:
-            centres = arranged.core.values(greedy_seeds(arranged, clusters, usual_trials(clusters), source))
+            return self._as_start(given, (clusters, points.rows.shape[1]))
+        if self.init == "random":
+            return self._with_directions(arranged.core.values(random_seeds(points, clusters, source)))
+        return self._with_directions(
+            arranged.core.values(greedy_seeds(arranged, clusters, usual_trials(clusters), source))
+        )
+
+    def _as_start(self, given: ArrayLike, shape: tuple[int, int]) -> Floats:
+        rows = as_rows(given, "init")
+        if rows.shape != shape:
+            raise ValueError(f"init must have shape {shape}, for n_clusters and the columns of X, not {rows.shape}")
+        check_values(given, rows, "init", metric_for(self.spherical), self.n_jobs)
+        return self._with_directions(on_unit_sphere(rows) if self.spherical else np.array(rows, np.float64, order="C"))
+
+    def _with_directions(self, centres: Floats) -> Floats:
         if self.spherical:
-            centres[~centres.any(axis=1), 0] = 1  # a zero row has no direction, so any will do
+            centres[~centres.any(axis=1), 0] = 1  # a zero row has none, so any will do
         return centres
 
-    def _keep_centres(self, X: ArrayLike, centres: Floats) -> None:
+    def _keep_centres(self, X: ArrayLike | None, centres: Floats) -> None:
         self.cluster_centers_, self._is_spherical = centres, bool(self.spherical)
         self._remember_columns(X, centres.shape[1])
 

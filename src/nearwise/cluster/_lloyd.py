@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearwise._core.engine_lloyd import Lloyd
 from nearwise.cluster._points import Arranged, Floats, Labels
@@ -29,13 +30,13 @@ def run_lloyd(
     callback: Callable[[Floats], object] | None,
     progress: Callable[[int], object] | None,
 ) -> Run:
-    lloyd, reseeder = arranged.start_lloyd(start, tolerance), _Reseeder(arranged)
+    lloyd, patience = arranged.start_lloyd(start, tolerance), Patience()
     has_converged = was_stopped = False
     while lloyd.steps < most_steps and not (has_converged or was_stopped):
         last_step = most_steps if callback is None else lloyd.steps + 1
-        lloyd.take_steps(last_step, stops_if_empty=not reseeder.has_given_up, progress=progress)
-        if lloyd.has_empty and not reseeder.has_given_up:
-            reseeder.fill_empty_clusters(lloyd)
+        lloyd.take_steps(last_step, stops_if_empty=not patience.has_run_out, progress=progress)
+        if lloyd.has_empty and not patience.has_run_out:
+            _reseed(arranged, lloyd, patience)
         has_converged = lloyd.has_settled and not lloyd.has_reseeded
         was_stopped = callback is not None and bool(callback(lloyd.centres.copy()))
     has_moved = lloyd.has_moved
@@ -47,26 +48,36 @@ def run_lloyd(
     )
 
 
-class _Reseeder:
-    """Gives each empty cluster one of the rows that lie furthest from their centres, for as long as that helps.
+class Patience:
+    """Reseeding goes on while it leaves fewer empty clusters, or less inertia, than ever before.
 
-    Where it leaves neither fewer empty clusters nor less inertia than ever before, the rows differ from their
-    centres only by rounding, and would change places for ever.
+    Otherwise the rows differ from their centres only by rounding, and would change places for ever.
     """
 
-    def __init__(self, arranged: Arranged) -> None:
-        self._arranged, self._fewest_empty, self._least_inertia = arranged, math.inf, math.inf
-        self.has_given_up = False
+    def __init__(self) -> None:
+        self._fewest_empty, self._least_inertia, self.has_run_out = math.inf, math.inf, False
 
-    def fill_empty_clusters(self, lloyd: Lloyd) -> None:
-        points, errors, empty = self._arranged.points, np.empty(len(lloyd.labels)), np.flatnonzero(lloyd.weights <= 0)
-        inertia = self._arranged.core.inertia(lloyd.assigned, lloyd.labels, errors)
-        self.has_given_up = inertia == 0 or not (len(empty) < self._fewest_empty or inertia < self._least_inertia)
-        if self.has_given_up:
-            return
-        self._fewest_empty, self._least_inertia = min(self._fewest_empty, len(empty)), min(self._least_inertia, inertia)
-        if points.weights is not None:
-            errors[points.weights == 0] = 0
-        furthest, rows = topk(errors, len(empty), largest=True, n_jobs=points.n_jobs)
-        rows = rows[furthest > 0]
+    def allows(self, empty: int, inertia: float) -> bool:
+        self.has_run_out = inertia == 0 or not (empty < self._fewest_empty or inertia < self._least_inertia)
+        self._fewest_empty, self._least_inertia = min(self._fewest_empty, empty), min(self._least_inertia, inertia)
+        return not self.has_run_out
+
+
+def furthest_rows(
+    arranged: Arranged, centres: Floats, labels: Labels, count: int
+) -> tuple[Floats, NDArray[np.int64], float]:
+    """The squared distances and numbers of up to so many rows with weight that lie off their centres; the inertia."""
+    points, errors = arranged.points, np.empty(len(labels))
+    inertia = arranged.core.inertia(centres, labels, errors)
+    if points.weights is not None:
+        errors[points.weights == 0] = 0
+    squares, rows = topk(errors, min(max(count, 1), len(errors)), largest=True, n_jobs=points.n_jobs)
+    found = min(count, np.count_nonzero(squares))
+    return squares[:found], rows[:found], inertia
+
+
+def _reseed(arranged: Arranged, lloyd: Lloyd, patience: Patience) -> None:
+    empty = np.flatnonzero(lloyd.weights <= 0)
+    _, rows, inertia = furthest_rows(arranged, lloyd.assigned, lloyd.labels, len(empty))
+    if patience.allows(len(empty), inertia):
         lloyd.reseed(rows, empty[: len(rows)])

@@ -1,6 +1,6 @@
 """k-means by Lloyd's algorithm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +12,9 @@ from nearwise._progress import with_progress_bar
 from nearwise._random import Seed, borrowed_random
 from nearwise.cluster._base import BaseKMeans, Callback, Init
 from nearwise.cluster._lloyd import Run, run_lloyd
-from nearwise.cluster._points import Arranged, Labels, Points
+from nearwise.cluster._points import Arranged, Labels
 
-_RANDOM_STARTS = 10
+RANDOM_STARTS = 10
 _USUAL_STEPS = 30
 _SAMPLE_PER_CLUSTER = 256
 
@@ -106,47 +106,48 @@ class KMeans(BaseKMeans):
         steps, tolerance = min(as_count(self.max_iter, "max_iter"), 2**62), as_non_negative(self.tol, "tol")
         points, clusters = self._training_points(X, sample_weight)
         steering = points.steering()
-        arguments = steering, clusters, self._count_starts(_RANDOM_STARTS), steps, tolerance
-        if as_bool(self.progress, "progress"):
-            best = with_progress_bar(None, "step", self._best_run, *arguments)
-        else:
-            best = self._best_run(*arguments, None)
-        if best.may_lack_clusters and (found := _clusters_in_use(best.labels, clusters)) < clusters:
-            cause = "X may have no more distinct rows" if best.has_converged else "the fit did not converge"
-            message = f"only {found} distinct clusters of n_clusters={clusters} hold any rows: {cause}"
-            _sklearn.warn(message, _sklearn.ConvergenceWarning)
-        self.labels_ = best.labels
+        starts = self._count_starts(RANDOM_STARTS)
+        seeding_passes = clusters // 2 if isinstance(self.init, str) and self.init == "k-means++" else 0
+        arranged = Arranged(steering, clusters, starts * (1 + min(steps, _USUAL_STEPS) + seeding_passes))
+        with borrowed_random(self.random_state, is_shared=callable(self.init)) as source:
+
+            def runs(progress: Callable[[int], object] | None) -> Iterator[Run]:
+                for _ in range(starts):
+                    start = self._start(arranged, clusters, source)
+                    yield run_lloyd(arranged, start, steps, tolerance, self.callback, progress)
+
+            best = self._best_of(runs, points.in_given_units)
+        if best.may_lack_clusters:
+            self._warn_of_missing_clusters(_clusters_in_use(best.labels, clusters), clusters, best.has_converged)
+        self.labels_, self.n_iter_, self.converged_ = best.labels, best.steps, best.has_converged
         self.inertia_ = (
             points.in_given_units(best.inertia) if steering is points else points.inertia(best.centres, best.labels)
         )
-        self.n_iter_, self.converged_ = best.steps, best.has_converged
         self._keep_centres(X, best.centres)
         return self
 
-    def _best_run(
-        self,
-        points: Points,
-        clusters: int,
-        starts: int,
-        steps: int,
-        tolerance: float,
-        report: Callable[[int], object] | None,
-    ) -> Run:
-        seeding_passes = clusters // 2 if isinstance(self.init, str) and self.init == "k-means++" else 0
-        arranged = Arranged(points, clusters, starts * (1 + min(steps, _USUAL_STEPS) + seeding_passes))
-        best, done = None, 0
-        with borrowed_random(self.random_state, is_shared=callable(self.init)) as source:
-            for _ in range(starts):
-                progress = None if report is None else lambda step, done=done: report(done + step)
-                start = self._start(arranged, clusters, source)
-                run = run_lloyd(arranged, start, steps, tolerance, self.callback, progress)
+    def _best_of(self, runs: Callable[[Any], Iterator[Run]], in_given_units: Callable[[float], float]) -> Run:
+        """``runs`` takes a function, or None, to which each run reports its steps."""
+
+        def compare(report: Callable[[int], object] | None) -> Run:
+            best, done = None, 0
+            for run in runs(report and (lambda step: report(done + step))):  # noqa: B023 - it is to see the latest count
                 best, done = run if best is None or run.inertia < best.inertia else best, done + run.steps
                 if report is not None:
                     report(done)
                 if self.verbose:
                     ending = "Converged" if run.has_converged else "Stopped"
-                    print(f"{ending} after {run.steps} steps, with inertia {points.in_given_units(run.inertia):.8g}")
+                    print(f"{ending} after {run.steps} steps, with inertia {in_given_units(run.inertia):.8g}")
                 if run.was_stopped:
                     break
-        assert best is not None
-        return best
+            assert best is not None
+            return best
+
+        return with_progress_bar(None, "step", compare) if as_bool(self.progress, "progress") else compare(None)
+
+    @staticmethod
+    def _warn_of_missing_clusters(found: int, clusters: int, has_converged: bool) -> None:
+        if found < clusters:
+            cause = "X may have no more distinct rows" if has_converged else "the fit did not converge"
+            message = f"only {found} distinct clusters of n_clusters={clusters} hold any rows: {cause}"
+            _sklearn.warn(message, _sklearn.ConvergenceWarning)

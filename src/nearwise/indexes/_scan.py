@@ -1,10 +1,12 @@
 """Making the searcher that screens every row."""
 
+from typing import Any
+
 from nearwise._arrays import Array
 from nearwise._core import engine_scan
 from nearwise._metrics import Kind, Mapping, Metric
 from nearwise.indexes._basis import find_basis
-from nearwise.indexes._stock import NARROW_COLUMNS, Stock
+from nearwise.indexes._stock import NARROW_COLUMNS, Stock, Stored, to_store
 
 # A small index builds its screen once its queries have cost about as much. Costs are in queries that
 # measure every row, and are set by the small-jobs benchmarks.
@@ -29,13 +31,18 @@ class Scan:
 
     algorithm = "brute"
 
-    def __init__(self, stock: Stock) -> None:
+    def __init__(self, stock: Stock, stored: Stored | None = None) -> None:
         self.final: engine_scan.Scanner | None = None
         self._stock = stock
         self._unscreened: engine_scan.Scanner | None = None
         self._frame: tuple[Array, float] | None = None
         self._cost_until_screen: float = _SCREEN_COST
-        if stock.rows.size >= _LEAST_EAGER_VALUES:
+        self._copies: Array | None = None
+        self._basis: Array | None = None
+        self._room = 0
+        if stored is not None and stored.values["panel_layout"] == engine_scan.panel_layout(stock.kernels):
+            self._restore(stored)
+        elif stock.rows.size >= _LEAST_EAGER_VALUES:
             self.build_screen()
 
     def searcher_for(self, queries: int) -> engine_scan.Scanner:
@@ -61,5 +68,35 @@ class Scan:
         copies, coded = stock.earlier_copies(), is_coded(stock.metric, columns)
         basis = find_basis(stock, frame) if coded and frame else None
         room = stock.spare_bytes(copies) if coded or columns < NARROW_COLUMNS else 0
-        self.final = engine_scan.Scanner(*stock[:3], copies, frame, coded, basis, room, stock.n_jobs)
-        return self.final
+        scanner = engine_scan.Scanner(*stock[:3], copies, frame, coded, basis, room, stock.n_jobs)
+        self._copies, self._basis, self._room, self.final = copies, basis, room, scanner
+        return scanner
+
+    def _restore(self, stored: Stored) -> None:
+        stock, columns = self._stock, self._stock.metric.image_columns(self._stock.rows.shape[1])
+        coded, self._basis = is_coded(stock.metric, stock.rows.shape[1]), stored.parts("basis").get("basis")
+        basis_fits = self._basis is None or (
+            coded
+            and self._basis.dtype == "f4"
+            and self._basis.shape[1:] == (columns,)
+            and 0 < len(self._basis) < columns // 2
+        )
+        if not basis_fits or columns > _MOST_SCREENED_COLUMNS:
+            raise ValueError("its screen does not fit its rows")
+        self._copies, self._frame, self._room = stored.earlier_copies(stock), stored.frame(stock), stored.values["room"]
+        known = stored.parts("panels", "records"), float(stored.values["error_ratio"])
+        self.final = engine_scan.Scanner(
+            *stock[:3], self._copies, self._frame, coded, self._basis, self._room, None, known
+        )
+
+    def stored(self) -> tuple[dict[str, Any] | None, dict[str, Array]]:
+        if self.final is None or self._frame is None:
+            return None, {}
+        layout = engine_scan.panel_layout(self._stock.kernels)
+        values = {
+            "algorithm": self.algorithm,
+            "panel_layout": layout,
+            "room": self._room,
+            "error_ratio": self.final.error_ratio,
+        }
+        return to_store(values, self._frame, earlier_copies=self._copies, basis=self._basis, **self.final.parts)

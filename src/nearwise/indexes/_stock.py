@@ -1,7 +1,7 @@
 """What a searcher is made from, and what an index needs of its maker."""
 
 import math
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,50 @@ from nearwise._arrays import Array
 from nearwise._core import engine_arrays, engine_search
 from nearwise._metrics import Metric
 
+LAYOUT = 1  # of stored searchers. Raise it when their arrays change meaning: older ones are then built again.
+_PADDING = 16  # of a frame's centre
 NARROW_COLUMNS = 32  # below it an index has room for a second copy of its rows
 _LEAST_ROWS_WITH_COPIES = 2048
 _COPIES_IN_SAMPLE = 12  # among sqrt(n) rows: a typical row then has some 24 copies in all
+
+
+class Arrays(Protocol):
+    def __contains__(self, name: str, /) -> bool: ...
+
+    def __getitem__(self, name: str, /) -> Array: ...
+
+
+def expect(arrays: Arrays, name: str, dtype: str, shape: tuple[int, ...]) -> Array:
+    array = np.ascontiguousarray(arrays[name])
+    if array.dtype != dtype or array.shape != shape:
+        raise ValueError(f"its array {name} is {array.dtype} of shape {array.shape}, not {np.dtype(dtype)} of {shape}")
+    return array
+
+
+class Stored(NamedTuple):
+    """What a source's ``stored`` gave, as read from a file."""
+
+    values: dict[str, Any]
+    arrays: Arrays
+    prefix: str
+
+    def parts(self, *names: str) -> dict[str, Array]:
+        return {name: self.arrays[self.prefix + name] for name in names if self.prefix + name in self.arrays}
+
+    def earlier_copies(self, stock: "Stock") -> NDArray[np.uint16] | None:
+        name = self.prefix + "earlier_copies"
+        return expect(self.arrays, name, "u2", stock.rows.shape[:1]) if name in self.arrays else None
+
+    def frame(self, stock: "Stock") -> tuple[Array, float]:
+        width = -(-stock.metric.image_columns(stock.rows.shape[1]) // _PADDING) * _PADDING
+        return expect(self.arrays, self.prefix + "centre", "f8", (width,)), float(self.values["scale"])
+
+
+def to_store(
+    values: dict[str, Any], frame: tuple[Array, float] | None, **arrays: Array | None
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    arrays["centre"], scale = frame or (None, None)
+    return {**values, "layout": LAYOUT, "scale": scale}, {name: one for name, one in arrays.items() if one is not None}
 
 
 class Source(Protocol):
@@ -24,6 +65,9 @@ class Source(Protocol):
 
     def searcher_for(self, queries: int) -> "engine_search.Searcher":
         """The core's searcher, about to be given so many queries."""
+
+    def stored(self) -> tuple[dict[str, Any] | None, dict[str, Array]]:
+        """Plain values and arrays from which to make it again without the work."""
 
 
 class Stock(NamedTuple):

@@ -1,12 +1,14 @@
 """Making the searcher that walks a tree."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nearwise._arrays import Array
 from nearwise._core import engine_scan, engine_tree
 from nearwise._metrics import Mapping
-from nearwise.indexes._stock import NARROW_COLUMNS, Stock, spread_out
+from nearwise.indexes._stock import NARROW_COLUMNS, Stock, Stored, spread_out, to_store
 
 LEAF_BLOCK = engine_tree.ROWS_PER_BLOCK
 _COLUMNS_PER_BLOCK = 12  # wider rows get larger leaves, which keeps their nodes within 8 bytes a row
@@ -17,15 +19,21 @@ _SPREAD_SAMPLE = 256  # rows
 
 
 class Tree:
-    def __init__(self, stock: Stock, algorithm: str, leaf_size: int | None) -> None:
-        self.algorithm = algorithm
-        kernels, rows, metric = stock[:3]
-        frame, points, copies = None, rows, stock.earlier_copies()
-        if metric.mapping not in (Mapping.UNMAPPED, Mapping.PERIODIC):
-            frame = engine_scan.find_frame(kernels, rows, metric)
-            points = engine_scan.images_of(kernels, rows, metric, frame, stock.n_jobs)
-        elif rows.dtype.char not in "Befd":  # the dtypes that leaves can hold
-            points = rows.astype(np.float32 if rows.itemsize <= 2 else np.float64)
+    def __init__(self, stock: Stock, algorithm: str, leaf_size: int | None, stored: Stored | None = None) -> None:
+        self.algorithm, (kernels, rows, metric) = algorithm, stock[:3]
+        has_images = metric.mapping not in (Mapping.UNMAPPED, Mapping.PERIODIC)
+        # Leaves hold only some dtypes.
+        dtype = "f" if has_images else rows.dtype.char if rows.dtype.char in "Befd" else "fd"[rows.itemsize > 2]
+        if stored is not None:
+            self._restore(stock, stored, dtype, has_images)
+            return
+        self._copies = copies = stock.earlier_copies()
+        self._frame = frame = engine_scan.find_frame(kernels, rows, metric) if has_images else None
+        points = (
+            engine_scan.images_of(kernels, rows, metric, frame, stock.n_jobs)
+            if frame
+            else rows.astype(dtype, copy=False)
+        )
 
         width = points.shape[1]
         # Without room for a second copy of the points, leaves only list their rows.
@@ -40,6 +48,32 @@ class Tree:
         self.leaf_size = min(-(-leaf_size // LEAF_BLOCK) * LEAF_BLOCK, _GREATEST_LEAF)
         shape = (_split_columns(points), algorithm == "ball_tree", self.has_blocks, self.leaf_size)
         self.final = engine_tree.TreeSearcher(kernels, rows, metric, copies, frame, points, *shape, stock.n_jobs)
+
+    def _restore(self, stock: Stock, stored: Stored, dtype: str, has_images: bool) -> None:
+        (count, columns), parts = stock.rows.shape, stored.parts("nodes", "row_numbers", "blocks", "least_copies")
+        self.leaf_size, self.has_blocks = stored.values["leaf_size"], "blocks" in parts
+        if (
+            self.leaf_size not in range(LEAF_BLOCK, _GREATEST_LEAF + 1, LEAF_BLOCK)
+            or count > self.leaf_size * _MOST_LEAVES
+        ):
+            raise ValueError(f"its leaf size is {self.leaf_size!r}")
+        self._copies, self._frame = stored.earlier_copies(stock), stored.frame(stock) if has_images else None
+        points = np.broadcast_to(
+            np.zeros((), dtype), (count, stock.metric.image_columns(columns) if has_images else columns)
+        )
+        shape = (np.empty(0, np.int32), self.algorithm == "ball_tree", self.has_blocks, self.leaf_size)
+        known = parts, bool(stored.values["has_tiny_values"])
+        self.final = engine_tree.TreeSearcher(
+            stock.kernels, stock.rows, stock.metric, self._copies, self._frame, points, *shape, None, known
+        )
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        values = {
+            "algorithm": self.algorithm,
+            "leaf_size": self.leaf_size,
+            "has_tiny_values": self.final.holds_tiny_values,
+        }
+        return to_store(values, self._frame, earlier_copies=self._copies, **self.final.parts)
 
     def searcher_for(self, queries: int) -> engine_tree.TreeSearcher:
         return self.final

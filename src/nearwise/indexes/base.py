@@ -1,9 +1,11 @@
 """The interface that all indexes share. A subclass supplies only the source of its searcher."""
 
 import math
+import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,18 +19,36 @@ from nearwise._metrics import Mapping, Metric, resolve_metric
 from nearwise._progress import with_progress_bar
 from nearwise._radii import as_radii
 from nearwise._rows import as_rows, check_labels, check_values, checked_copy, column_labels, wrapped
-from nearwise.indexes._stock import Source, Stock
+from nearwise._version import FORMAT_VERSION, check_format
+from nearwise.indexes._holding import Holding, Tier
+from nearwise.indexes._scan import Scan
+from nearwise.indexes._state import MOST_ROWS, Settings, describe, read_holding, read_rows, read_settings
+from nearwise.indexes._stock import LAYOUT, Arrays, Source, Stock, Stored
+from nearwise.indexes._tree import Tree
 from nearwise.indexes.results import Neighbors, Order, RadiusNeighbors
 
 T = TypeVar("T")
 
-_MOST_ROWS = 2**31 - 128  # the core numbers rows, and the empty lanes after them, in 32 bits
-_STATE_VERSION = 1
+_QUERIES_PER_MERGED_ROW = 0.25  # set by the benchmarks of changes
 _UNLIMITED = math.inf
 
 
+class _Plan(NamedTuple):
+    """How one call is to search."""
+
+    holding: Holding
+    searcher: "engine_search.Searcher"
+    queries: Array | None  # None for the searcher's own rows
+    count: int  # type: ignore[assignment]
+    flags: NDArray[np.bool_] | None
+    numbers: NDArray[np.int64] | None  # of the searcher's rows, unless it knows them
+
+    def renumbered(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+        return indices if self.numbers is None else np.append(self.numbers, self.holding.next_number)[indices]
+
+
 class BaseIndex(ABC):
-    """Exact searches among fixed rows."""
+    """Exact searches among rows."""
 
     def __init__(
         self,
@@ -43,23 +63,23 @@ class BaseIndex(ABC):
         copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        resolved, self._parameters = resolve_metric(metric, p), (metric, p)
-        self._n_jobs, self._leaf_size = as_n_jobs(n_jobs), as_leaf_size(leaf_size)
+        resolved, self._n_jobs, leaf_size = resolve_metric(metric, p), as_n_jobs(n_jobs), as_leaf_size(leaf_size)
         self._check_metric(resolved)
         given = rows = as_rows(X, "X")
-        if not 0 < len(rows) <= _MOST_ROWS:
-            raise ValueError(f"X has {len(rows) or 'no'} rows, but an index takes from 1 to {_MOST_ROWS:,}")
+        if not 0 < len(rows) <= MOST_ROWS:
+            raise ValueError(f"X has {len(rows) or 'no'} rows, but an index takes from 1 to {MOST_ROWS:,}")
         if copy is True or as_bool(copy, "copy"):
             rows = checked_copy(X, rows, "X", resolved, self._n_jobs)
         else:
             check_values(X, rows, "X", resolved, self._n_jobs)
             rows = rows.view()  # whose shape no one else can change
-        self._metric = fit_metric(resolved, (rows,), V, VI, boxsize, self._n_jobs)
-        if self._metric is not resolved:
-            check_values(rows, rows, "X", self._metric, self._n_jobs)
-            rows = wrapped(rows, self._metric)
-        self._rows, self._labels, self._input_itemsize = rows, column_labels(X), given.itemsize
-        self._build()
+        fitted = fit_metric(resolved, (rows,), V, VI, boxsize, self._n_jobs)
+        if fitted is not resolved:
+            check_values(rows, rows, "X", fitted, self._n_jobs)
+            rows = wrapped(rows, fitted)
+        self._settings = Settings(metric, p, fitted, leaf_size, column_labels(X), given.itemsize, rows.shape[1])
+        self._holding = Holding([Tier(rows, self._build(rows), is_borrowed=not copy)], len(rows))
+        self._changing = threading.Lock()
 
     def _check_metric(self, metric: Metric) -> None:  # noqa: B027 - most indexes take any
         """Refuse one that this kind of index cannot search by."""
@@ -68,45 +88,86 @@ class BaseIndex(ABC):
     def _make_source(self, stock: Stock) -> Source:
         """Build whatever searches the rows."""
 
-    def _build(self) -> None:
-        stock = Stock(_config.kernels, self._rows, self._metric, self._input_itemsize, self._n_jobs)
-        self._source = self._make_source(stock)
-        self._shortcut: engine_search.Shortcut[Neighbors] | None = None
+    def _build(self, rows: Array, stored: Stored | None = None) -> Source:
+        stock = Stock(_config.kernels, rows, self._settings.metric, self._settings.input_itemsize, self._n_jobs)
+        if stored is None or stored.values["layout"] != LAYOUT:
+            return self._make_source(stock)
+        algorithm = stored.values["algorithm"]
+        if algorithm == "brute":
+            return Scan(stock, stored)
+        if algorithm not in ("kd_tree", "ball_tree") or stock.metric.name == "inner_product":
+            raise ValueError(f"its algorithm is {algorithm!r}")
+        return Tree(stock, algorithm, None, stored)
 
-    def _searcher_for(self, queries: int) -> "engine_search.Searcher":
-        searcher = self._source.searcher_for(queries)
-        if (
-            self._shortcut is None
-            and queries == 1
-            and searcher is self._source.final
-            and self._metric.checks_only_magnitude
-        ):
-            self._shortcut = engine_search.Shortcut(searcher, len(self._rows), self._metric.greatest_value, Neighbors)
-        return searcher
+    def _holding_for(self, queries: int | None) -> Holding:
+        """In one tier if its own rows are the queries, or once queries have lost as much time as merging takes."""
+        holding = self._holding
+        if holding.is_whole:
+            return holding
+        holding.queries_seen += queries or 0
+        is_borrowed = holding.tiers[0].is_borrowed
+        if queries is not None and (is_borrowed or holding.queries_seen < _QUERIES_PER_MERGED_ROW * holding.size):
+            return holding
+        whole = holding.as_whole(self._build)
+        if not is_borrowed and self._changing.acquire(blocking=False):
+            try:
+                self._holding = whole if self._holding is holding else self._holding
+            finally:
+                self._changing.release()
+        return whole
+
+    def _plan(self, Q: ArrayLike | None, allowed: ArrayLike | None) -> _Plan:
+        queries, count = self._as_queries(Q)
+        holding = self._holding_for(None if Q is None else count)
+        flags = self._as_flags(allowed, holding.next_number)
+        if queries is None and holding.size:
+            numbers = None if holding.is_plain else holding.numbers()
+            flags = flags if flags is None or numbers is None else flags[numbers]
+            return _Plan(
+                holding, holding.tiers[0].source.searcher_for(holding.size), None, holding.size, flags, numbers
+            )
+        queries = np.empty((0, self._settings.columns)) if queries is None else queries
+        if flags is not None and not holding.is_plain:
+            return _Plan(holding, holding.union(count, flags), queries, count, None, None)
+        searcher, metric = holding.searcher_for(count), self._settings.metric
+        if count == 1 and holding.shortcut is None and searcher is holding.final and metric.checks_only_magnitude:
+            holding.shortcut = engine_search.Shortcut(searcher, holding.size, metric.greatest_value, Neighbors)
+        return _Plan(holding, searcher, queries, count, flags, None)
 
     def _snapshot(self) -> tuple["engine_search.Searcher", Metric, int]:
         """For the C API: a searcher that will serve any number of queries, its metric, and its number of rows."""
-        return self._searcher_for(_MOST_ROWS), self._metric, len(self)
+        holding = self._holding
+        return holding.searcher_for(MOST_ROWS), self._settings.metric, holding.size
 
     @property
     def algorithm(self) -> str:
         """How it searches: "brute", "kd_tree" or "ball_tree"."""
-        return self._source.algorithm
+        return self._holding.tiers[0].source.algorithm
 
     @property
     def metric(self) -> str:
         """The metric's name, as given."""
-        return self._parameters[0]
+        return self._settings.name
 
     @property
     def p(self) -> float:
         """The power of the Minkowski metric, as given."""
-        return self._parameters[1]
+        return self._settings.p
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
-        return self._rows.shape
+        return self._holding.size, self._settings.columns
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """The numbers of its rows, in order."""
+        return self._holding.numbers()
+
+    @property
+    def next_id(self) -> int:
+        """The number that the next row added will get. It is ``len(self)`` unless rows were removed."""
+        return self._holding.next_number
 
     @property
     def n_jobs(self) -> int | None:
@@ -118,11 +179,15 @@ class BaseIndex(ABC):
         self._n_jobs = as_n_jobs(n_jobs)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return self._holding.size
+
+    def __sizeof__(self) -> int:
+        """Roughly. Dask goes by it when it places work."""
+        return 2 * sum(tier.rows.nbytes for tier in self._holding.tiers)
 
     def __repr__(self) -> str:
         power = f", p={self.p:g}" if self.metric == "minkowski" else ""
-        box = ", periodic" if self._metric.mapping == Mapping.PERIODIC else ""
+        box = ", periodic" if self._settings.metric.mapping == Mapping.PERIODIC else ""
         threads = "" if self._n_jobs is None else f", n_jobs={self._n_jobs}"
         size = f"{self.shape[0]:,} rows x {self.shape[1]:,} columns"
         return f"{type(self).__name__}({size}, metric={self.metric!r}{power}{box}{threads})"
@@ -141,11 +206,11 @@ class BaseIndex(ABC):
         Parameters
         ----------
         Q : array-like of shape (m, d) or (d,), optional
-            By default each indexed row is a query, and is left out of its own neighbours.
+            By default each indexed row is a query, in the order of `ids`, and is left out of its own neighbours.
         k : int, default 1
         max_distance : float, default inf
             Find only rows at this distance or less.
-        allowed : array-like of bool, shape (n,), optional
+        allowed : array-like of bool, shape (next_id,), optional
             Find only rows that are flagged true.
         progress : bool, default False
             Show a progress bar. Needs tqdm.
@@ -155,17 +220,18 @@ class BaseIndex(ABC):
         Neighbors
             float64 ``distances`` and int64 ``indices``, of shape (m, k), or (k,) for a
             one-dimensional ``Q``. Where fewer than ``k`` rows qualify, the rest are at distance
-            ``inf`` with the index ``len(self)``.
+            ``inf`` with the index `next_id`.
         """
-        if self._shortcut is not None and allowed is None and max_distance is _UNLIMITED and not progress:
-            found = self._shortcut.nearest(Q, k, self._n_jobs)
+        shortcut = self._holding.shortcut
+        if shortcut is not None and allowed is None and max_distance is _UNLIMITED and not progress:
+            found: Neighbors | None = shortcut.nearest(Q, k, self._n_jobs)
             if found is not None:
                 return found
-        k = as_k(k, len(self._rows) - (Q is None), "other rows in the index" if Q is None else "rows in the index")
-        queries, count = self._as_queries(Q)
-        limit = None if max_distance is _UNLIMITED else self._as_radii(max_distance, "max_distance", count)
-        flags, searcher = self._as_flags(allowed), self._searcher_for(count)
-        return Neighbors(*self._run(engine_search.nearest, count, progress, searcher, queries, k, limit, flags))
+        plan = self._plan(Q, allowed)
+        k = as_k(k, max(plan.holding.size - (Q is None), 0), f"{'other ' * (Q is None)}rows in the index")
+        limit = None if max_distance is _UNLIMITED else self._as_radii(max_distance, "max_distance", plan.count)
+        distances, indices = self._run(engine_search.nearest, plan, progress, plan.queries, k, limit, plan.flags)
+        return Neighbors(distances, plan.renumbered(indices))
 
     def query_radius(
         self,
@@ -179,11 +245,10 @@ class BaseIndex(ABC):
 
         ``r`` is one radius, or one for each query. The other parameters are those of `query`.
         """
-        queries, count = self._as_queries(Q)
-        radii, flags = self._as_radii(r, "r", count), self._as_flags(allowed)
-        searcher = self._searcher_for(count)
-        hits = self._run(engine_radius.within, count, progress, searcher, queries, radii, flags, Order.BY_DISTANCE)
-        return RadiusNeighbors(*hits, len(self))
+        plan = self._plan(Q, allowed)
+        arguments = plan.queries, self._as_radii(r, "r", plan.count), plan.flags, Order.BY_DISTANCE
+        distances, indices, offsets = self._run(engine_radius.within, plan, progress, *arguments)
+        return RadiusNeighbors(distances, plan.renumbered(indices), offsets, plan.holding.next_number)
 
     def count_radius(
         self,
@@ -194,70 +259,129 @@ class BaseIndex(ABC):
         progress: bool = False,
     ) -> NDArray[np.int64] | np.int64:
         """Count what `query_radius` would find, without holding it. A one-dimensional ``Q`` gives one number."""
-        queries, count = self._as_queries(Q)
-        radii, flags = self._as_radii(r, "r", count), self._as_flags(allowed)
-        counts = self._run(
-            engine_search.count_within, count, progress, self._searcher_for(count), queries, radii, flags
-        )
-        return counts if queries is None or queries.ndim == 2 else np.int64(counts[0])
+        plan = self._plan(Q, allowed)
+        radii = self._as_radii(r, "r", plan.count)
+        counts = self._run(engine_search.count_within, plan, progress, plan.queries, radii, plan.flags)
+        return counts if plan.queries is None or plan.queries.ndim == 2 else np.int64(counts[0])
 
     def query_pairs(self, r: float, *, progress: bool = False) -> NDArray[np.int64]:
         """Find all pairs of rows at distance ``r`` or less, as sorted rows ``(i, j)`` with ``i < j``."""
-        radii, searcher = self._as_radii(r, "r", 1), self._searcher_for(len(self))
-        return self._run(engine_radius.pairs_within, len(self), progress, searcher, radii, Order.BY_ROW)
+        radii, plan = self._as_radii(r, "r", 1), self._plan(None, None)
+        if not plan.count:
+            return np.empty((0, 2), np.int64)
+        return plan.renumbered(self._run(engine_radius.pairs_within, plan, progress, radii, Order.BY_ROW))
 
-    def _run(self, search: Callable[..., T], count: int, progress: bool, *arguments: Any) -> T:
+    def add(self, rows: ArrayLike) -> NDArray[np.int64]:
+        """Add a copy of some rows, or of one, and return their numbers. No number is ever used twice.
+
+        A ``V`` or ``VI`` that was estimated from the first rows stays as it is.
+        """
+        checked = self._as_known_rows(rows, "rows")
+        new = np.array(checked, ndmin=2, order="C")
+        with self._changing:
+            holding = self._holding
+            numbers = holding.next_number + np.arange(len(new), dtype=np.int64)
+            if holding.size + len(new) > MOST_ROWS:
+                raise ValueError(f"an index takes at most {MOST_ROWS:,} rows")
+            if len(new):
+                self._holding = holding.with_rows(new, self._build)
+        return numbers
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Remove the rows with some numbers, or one. Others keep theirs. If any is not there, none is removed."""
+        given = as_real_array(ids, "ids")
+        if given.size and given.dtype.kind not in "iu":
+            raise TypeError(f"ids must hold row numbers, not {given.dtype}: for a mask, pass np.flatnonzero(mask)")
+        numbers = (np.unique(given) if given.size > 1 else given.ravel()).astype(np.int64)
+        with self._changing:
+            holding = self._holding
+            places = [tier.places_of(numbers) for tier in holding.tiers]
+            if sum(map(len, places)) < len(numbers):
+                absent = np.setdiff1d(numbers, holding.numbers())[0]
+                raise ValueError(
+                    f"ids has {absent}, which {'was removed' if 0 <= absent < holding.next_number else 'is no row'}"
+                )
+            try:
+                self._holding = holding.without(places, self._build)
+            finally:
+                if self._holding is holding:
+                    for tier, chosen in zip(holding.tiers, places, strict=True):
+                        tier.restore(chosen)
+
+    def save(self, path: "str | os.PathLike[str]") -> None:
+        """Write the index to one file, which `load` opens. Any file there stays whole until the new one is complete."""
+        from nearwise import _archive  # zipfile would add half to the time that nearwise takes to import
+
+        state, arrays = describe(self._settings, self._holding, has_searchers=True)
+        kind = next(one for one in type(self).__mro__ if one.__module__.startswith("nearwise.")).__name__
+        _archive.write(path, {"kind": kind, **state, "labels": _as_json(state["labels"])}, arrays, self._n_jobs)
+
+    def _run(self, search: Callable[..., T], plan: _Plan, progress: bool, *arguments: Any) -> T:
         if progress:
-            return with_progress_bar(count, "query", search, *arguments, self._n_jobs)
-        return search(*arguments, self._n_jobs, None)
+            return with_progress_bar(plan.count, "query", search, plan.searcher, *arguments, self._n_jobs)
+        return search(plan.searcher, *arguments, self._n_jobs, None)
 
     def _as_queries(self, Q: ArrayLike | None) -> tuple[Array | None, int]:
         if Q is None:
-            return None, len(self._rows)
-        queries, columns = as_rows(Q, "Q", one_row_is_fine=True), self._rows.shape[1]
-        if self._labels is not None:
-            check_labels(Q, "Q", self._labels, "the index")
-        if queries.shape[-1] != columns:
-            if queries.shape == (0,):
-                return queries.reshape(0, columns), 0
-            hint = ": use .reshape(-1, 1) for several queries" if columns == queries.ndim == 1 else ""
-            raise ValueError(f"Q has {queries.shape[-1]} columns, but the index has {columns}{hint}")
-        check_values(Q, queries, "Q", self._metric, self._n_jobs)
-        return wrapped(queries, self._metric), len(queries) if queries.ndim == 2 else 1
+            return None, 0
+        queries = self._as_known_rows(Q, "Q")
+        return queries, len(queries) if queries.ndim == 2 else 1
+
+    def _as_known_rows(self, data: ArrayLike, name: str) -> Array:
+        rows, (_, _, metric, _, labels, _, columns) = as_rows(data, name, one_row_is_fine=True), self._settings
+        if labels is not None:
+            check_labels(data, name, labels, "the index")
+        if rows.shape[-1] != columns:
+            if rows.shape == (0,):
+                return rows.reshape(0, columns)
+            hint = ": use .reshape(-1, 1) for several queries" if columns == rows.ndim == 1 else ""
+            raise ValueError(f"{name} has {rows.shape[-1]} columns, but the index has {columns}{hint}")
+        check_values(data, rows, name, metric, self._n_jobs)
+        return wrapped(rows, metric)
 
     def _as_radii(self, r: ArrayLike | None, name: str, count: int) -> NDArray[np.float64]:
-        return as_radii(r, name, count, self._metric.name == "inner_product")
+        return as_radii(r, name, count, self._settings.metric.name == "inner_product")
 
-    def _as_flags(self, allowed: ArrayLike | None) -> NDArray[np.bool_] | None:
+    @staticmethod
+    def _as_flags(allowed: ArrayLike | None, count: int) -> NDArray[np.bool_] | None:
         if allowed is None:
             return None
         flags = as_real_array(allowed, "allowed")
         if flags.dtype != bool:
             raise TypeError(f"allowed must hold a bool for each row, not {flags.dtype}")
-        if flags.shape != (len(self),):
-            raise ValueError(f"allowed must hold a bool for each of the {len(self)} rows, but has shape {flags.shape}")
+        if flags.shape != (count,):
+            raise ValueError(f"allowed must hold a bool for each of the {count} rows, but has shape {flags.shape}")
         return np.ascontiguousarray(flags)
 
+    def __copy__(self) -> Self:
+        """It shares the rows and the searchers, and changes on its own."""
+        twin, holding = object.__new__(type(self)), self._holding
+        tiers = [tier if tier.stamps is None else tier.with_own_stamps() for tier in holding.tiers]
+        twin.__dict__.update(self.__dict__, _holding=Holding(tiers, holding.next_number), _changing=threading.Lock())
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        """Only the rows and the parameters: the rest depends on the instruction set."""
-        return {
-            "version": _STATE_VERSION,
-            "rows": np.asarray(self._rows),
-            "metric": self.metric,
-            "p": self.p,
-            "fitted": self._metric.fitted_state(),
-            "leaf_size": self._leaf_size,
-            "n_jobs": self._n_jobs,
-            "labels": self._labels,
-            "input_itemsize": self._input_itemsize,
-        }
+        """Without the searchers, which take less time to build than to send."""
+        state, arrays = describe(self._settings, self._holding, has_searchers=False)
+        return {"version": FORMAT_VERSION, **state, "arrays": arrays, "n_jobs": self._n_jobs}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _STATE_VERSION:
-            raise ValueError(f"this index has format version {state['version']}: upgrade nearwise to load it")
-        self._parameters = state["metric"], state["p"]
-        self._metric = resolve_metric(*self._parameters).with_fitted_state(state["fitted"])
-        self._n_jobs, self._leaf_size = state["n_jobs"], state["leaf_size"]
-        self._rows, self._labels = as_rows(state["rows"], "X"), state["labels"]
-        self._input_itemsize = state["input_itemsize"]
-        self._build()
+        check_format(state["version"], "this index")
+        self._restore(state, state["arrays"], state["n_jobs"], is_borrowed=False)
+
+    def _restore(self, state: dict[str, Any], arrays: Arrays, n_jobs: int | None, is_borrowed: bool) -> None:
+        rows = read_rows(state, arrays)
+        self._settings, self._n_jobs = read_settings(state, arrays, rows[0].shape[1]), n_jobs
+        self._check_metric(self._settings.metric)
+        for tier in rows:
+            if tier.dtype.kind == "f":
+                check_values(tier, tier, "its rows", self._settings.metric, n_jobs)
+        self._holding, self._changing = read_holding(state, arrays, rows, self._build, is_borrowed), threading.Lock()
+
+
+def _as_json(labels: Any) -> Any:
+    """Column labels that JSON cannot hold become their text."""
+    if isinstance(labels, tuple):
+        return list(map(_as_json, labels))
+    labels = labels.item() if isinstance(labels, np.number) else labels
+    return labels if isinstance(labels, (str, int, float, type(None))) else str(labels)

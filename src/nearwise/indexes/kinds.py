@@ -48,7 +48,7 @@ class Index(BaseIndex):
     """
 
     def _make_source(self, stock: Stock) -> Source:
-        return choose_source(stock, self._leaf_size)
+        return choose_source(stock, self._settings.leaf_size)
 
 
 class BruteForce(BaseIndex):
@@ -76,7 +76,7 @@ class KDTree(_TreeIndex):
     """
 
     def _make_source(self, stock: Stock) -> Source:
-        return Tree(stock, "kd_tree", self._leaf_size)
+        return Tree(stock, "kd_tree", self._settings.leaf_size)
 
 
 class BallTree(_TreeIndex):
@@ -86,4 +86,7 @@ class BallTree(_TreeIndex):
     """
 
     def _make_source(self, stock: Stock) -> Source:
-        return Tree(stock, "ball_tree", self._leaf_size)
+        return Tree(stock, "ball_tree", self._settings.leaf_size)
+
+
+KINDS: dict[str, type[BaseIndex]] = {kind.__name__: kind for kind in (Index, BruteForce, KDTree, BallTree)}

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +20,8 @@ from nearwise.learn._frames import is_frame, row_labels
 from nearwise.learn._metric_choice import PLACE_METRICS, MetricChoice
 from nearwise.learn._scaling import SCALES
 from nearwise.reranking import check_distance
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 CHUNK_VALUES = 1 << 22  # neighbours, or features that had to be made: enough queries to be worth sorting
 _FIRST_RADIUS_CHUNK = 1024  # queries
@@ -47,6 +49,22 @@ RERANKING = """rerank : callable or compiled function, optional
     """
 
 
+class _UnlessPrecomputed:
+    """A method that is absent under that metric, whose matrix has a column for each row and so cannot grow."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is not None and "precomputed" in (model.metric, getattr(model, "effective_metric_", None)):
+            raise AttributeError(f"{self._method.__name__} is not available with metric 'precomputed'")
+        return self._method.__get__(model, owner)
+
+
+def unless_precomputed(method: Method) -> Method:
+    return cast("Method", _UnlessPrecomputed(method))
+
+
 class NeighborsBase(Estimator):
     algorithm: str
     leaf_size: int
@@ -55,7 +73,14 @@ class NeighborsBase(Estimator):
     metric_params: dict[str, Any] | None
     scale: str | None
     n_jobs: int | None
+    n_samples_fit_: int
+    _finder: Finder
+    _choice: MetricChoice
+    _features: Features
+    _table: Table | None  # the training rows as given, where more rows would change how all are treated
+    _row_labels: Array | None
     _plain_row: tuple[int, int] | None = None  # the shape of a query that the index can take as it is
+    _may_be_negative: bool  # a distance
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -68,24 +93,54 @@ class NeighborsBase(Estimator):
         choice, n_jobs = MetricChoice.resolve(self.metric, self.p, self.metric_params), as_n_jobs(self.n_jobs)
         self._check_parameters(choice)
         if choice.is_precomputed:
-            features, rows = Features(None, {}, None), _as_distances(X)
-            if not 0 < rows.shape[0] == rows.shape[1]:
-                raise ValueError(f"a precomputed X must be square, with some rows, but has shape {rows.shape}")
-            columns = rows.shape[1]
+            features, table = Features(None, {}, None), Table(_as_distances(X))
+            if not 0 < table.numbers.shape[0] == table.numbers.shape[1]:
+                raise ValueError(f"a precomputed X must be square, with some rows, but has shape {table.numbers.shape}")
         else:
             features, table = Features.learn(X, self.scale, n_jobs)
             if features.categories and choice.takes_raw_columns:
                 raise ValueError(f"X has categorical columns, which metric {choice.metric!r} cannot take")
-            rows, columns = features.rows(table), table.numbers.shape[1] + len(features.categories)
-        attributes = learn_targets(rows.shape[0])
-        self._finder = self._make_finder(choice, rows, features.changes_rows, n_jobs)
-        self._choice, self._features, self._row_labels = choice, features, row_labels(X)
-        self.effective_metric_, self.effective_metric_params_ = choice.metric, dict(choice.options)
-        self._plain_row = (1, columns) if isinstance(self._finder, IndexFinder) and not features.changes_rows else None
-        self._may_be_negative = not isinstance(self._finder, IndexFinder) or choice.metric == "inner_product"
-        self.n_samples_fit_: int = rows.shape[0]
+        attributes = learn_targets(table.numbers.shape[0])
+        self.__dict__.update(self._index(choice, features, table), **attributes, _row_labels=row_labels(X))
+        self._remember_columns(X, table.numbers.shape[1] + len(features.categories))
+
+    def _index(self, choice: MetricChoice, features: Features, table: Table) -> dict[str, Any]:
+        """The attributes that follow from the rows."""
+        finder = self._make_finder(choice, features.rows(table), features.changes_rows, self.n_jobs)
+        is_plain = isinstance(finder, IndexFinder) and not features.changes_rows
+        keeps_table = not (choice.is_precomputed or (is_plain and not choice.learns_from_rows))
+        return {
+            "_finder": finder,
+            "_choice": choice,
+            "_features": features,
+            "_table": table._replace(numbers=np.array(table.numbers)) if keeps_table else None,
+            "_plain_row": (1, table.numbers.shape[1]) if is_plain else None,
+            "_may_be_negative": not isinstance(finder, IndexFinder) or choice.metric == "inner_product",
+            "effective_metric_": choice.metric,
+            "effective_metric_params_": dict(choice.options),
+            "n_samples_fit_": table.numbers.shape[0],
+        }
+
+    def _add_rows(self, X: Any, learn_targets: Callable[[int], dict[str, Any]] = lambda count: {}) -> None:
+        """As `_fit_rows`, for more rows."""
+        more, count = self._read_table(X).numbers, self.n_samples_fit_
+        if not len(more):
+            return
+        attributes, labels = learn_targets(len(more)), [self._row_labels, row_labels(X)]
+        if isinstance(self._finder, IndexFinder) and self._table is None:
+            attributes.update(_finder=self._finder.with_rows(more), n_samples_fit_=count + len(more))
+        else:
+            assert self._table is not None
+            attributes.update(
+                self._index(self._choice, *self._features.extended(self._table, X, self.scale, self.n_jobs))
+            )
+        if any(part is not None for part in labels):
+            numbers = np.arange(count), count + np.arange(len(more))
+            parts = [own if given is None else given for given, own in zip(labels, numbers, strict=True)]
+            attributes["_row_labels"] = np.concatenate(
+                parts, dtype=None if parts[0].dtype.kind == parts[1].dtype.kind else object
+            )
         self.__dict__.update(attributes)
-        self._remember_columns(X, columns)
 
     def _make_finder(self, choice: MetricChoice, rows: Any, is_own_copy: bool, n_jobs: int | None) -> Finder:
         return choice.finder(rows, self.algorithm, self.leaf_size, is_own_copy, n_jobs)

@@ -57,6 +57,23 @@ class Features(NamedTuple):
             raise
         return Table(rows)
 
+    def extended(self, table: Table, X: Any, scale: str | None, n_jobs: int | None) -> tuple["Features", Table]:
+        """What `learn` would give for the table's rows followed by those of X, which `read` has passed."""
+        columns = list(columns_of(X if is_frame(X) else np.asarray(X, object), self.labels)) if self.categories else []
+        grown = {place: _sorted({*known, *columns[place].values.tolist()}) for place, known in self.categories.items()}
+        features = Features(self.labels, grown, None)
+        more, codes = features.read(X, n_jobs), None
+        if table.codes is not None and more.codes is not None:
+            renumbered = (
+                _codes_of(Column(None, np.fromiter(self.categories[place], object), True), grown[place])
+                for place in grown
+            )
+            codes = np.vstack(
+                [np.column_stack([new[old] for new, old in zip(renumbered, table.codes.T, strict=True)]), more.codes]
+            )
+        numbers = np.concatenate([table.numbers, more.numbers])
+        return features._replace(scaling=None if scale is None else fit_scale(numbers, scale)), Table(numbers, codes)
+
     def _read_columns(self, X: Any) -> Table:
         numbers = np.empty((len(X), X.shape[1] - len(self.categories)))
         codes, seen = np.empty((len(X), len(self.categories)), np.int32), 0
@@ -110,6 +127,10 @@ def _categories_of(column: Column) -> list[Any]:
             f"X's column {column.label!r} is text, but holds numbers apart from a few such as {min(words)!r}: "
             "turn it into numbers, or give it a categorical dtype"
         )
+    return _sorted(categories)
+
+
+def _sorted(categories: set[Any]) -> list[Any]:
     return sorted(categories, key=str)
 
 

@@ -3,6 +3,7 @@
 For all of them, queries of None stand for the training rows, each leaving itself out.
 """
 
+import copy
 import importlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -49,6 +50,11 @@ class IndexFinder(NamedTuple):
         if self.searched.n_jobs != n_jobs:
             self.searched.n_jobs = n_jobs
         return queries if queries is None or self.prepare is None else self.prepare(queries)
+
+    def with_rows(self, rows: Array) -> "IndexFinder":
+        index = copy.copy(self.searched)
+        index.add(rows if self.prepare is None else self.prepare(rows))
+        return self._replace(searched=index)
 
     def nearest(self, queries: Array | None, k: int, allowed: Flags, n_jobs: int | None) -> Found:
         return Found(*self.searched.query(self._queries(queries, n_jobs), k, allowed=allowed))

@@ -36,6 +36,7 @@ class Explanation(NamedTuple):
 class Supervised(NeighborsBase):
     weights: Weights
     _row_weights: NDArray[np.float64] | None
+    _weight_exponent: int
     _allowed: Flags  # rows without weight are as good as absent
     _replayed: Found | None = None  # set by tune_k, in place of a search
     _search_in_chunks: Callable[[Any, Flags], Iterable[Found]]
@@ -52,12 +53,22 @@ class Supervised(NeighborsBase):
             raise ValueError(f"weights must be 'uniform', 'distance' or a function, not {self.weights!r}")
         return _WEIGHTINGS[self.weights]
 
-    @staticmethod
-    def _learn_weights(sample_weight: ArrayLike | None, count: int) -> dict[str, Any]:
-        weights = as_weights(sample_weight, count)
-        if weights is not None:
-            normalise(weights)
-        return {"_row_weights": weights, "_allowed": None if weights is None or weights.all() else weights > 0}
+    def _learn_weights(self, sample_weight: ArrayLike | None, count: int, extends: bool) -> dict[str, Any]:
+        """Of so many rows, which follow the model's own if they extend it."""
+        weights = as_weights(sample_weight, count, may_all_be_zero=extends)
+        if extends and not (weights is None and self._row_weights is None):
+            earlier = (
+                np.ones(self.n_samples_fit_)
+                if self._row_weights is None
+                else np.ldexp(self._row_weights, self._weight_exponent)
+            )
+            weights = np.concatenate([earlier, np.ones(count) if weights is None else weights])
+        exponent = 0 if weights is None else normalise(weights)
+        return {
+            "_row_weights": weights,
+            "_weight_exponent": exponent,
+            "_allowed": None if weights is None or weights.all() else weights > 0,
+        }
 
     def _neighbourhoods(self, X: Any) -> Iterable[Found]:
         self._check_fitted()

@@ -12,7 +12,7 @@ from nearwise._arguments import as_non_negative
 from nearwise._arrays import Array
 from nearwise._core import engine_votes
 from nearwise._weights import as_weights
-from nearwise.learn._base import KSearch, RadiusSearch
+from nearwise.learn._base import KSearch, RadiusSearch, unless_precomputed
 from nearwise.learn._finders import Found
 from nearwise.learn._metric_choice import MetricChoice
 from nearwise.learn._targets import as_labels, encode_labels
@@ -39,8 +39,25 @@ class Output(NamedTuple):
         return self._replace(weights=weights)
 
 
-def _learn_output(labels: Array, class_weight: Any, row_weights: Floats | None) -> Output:
-    output = Output(*encode_labels(labels), None)
+def _encoded(labels: Array, earlier: Output | None) -> Output:
+    """After the earlier rows' labels, if any."""
+    if earlier is None:
+        return Output(*encode_labels(labels), None)
+    if isinstance(labels[0], str) != isinstance(earlier.classes[0], str):
+        raise TypeError(f"y has labels such as {labels[0]!r}, but the classes are such as {earlier.classes[0]!r}")
+    classes, codes = encode_labels(np.concatenate([earlier.classes, labels]))
+    known = len(earlier.classes)
+    return Output(
+        classes, np.concatenate([earlier.codes if len(classes) == known else codes[earlier.codes], codes[known:]]), None
+    )
+
+
+def _knowing(classes: Any, earlier: Output | None) -> Output:
+    output = _encoded(np.ravel(classes), earlier)
+    return output._replace(codes=output.codes[: -np.size(classes)])
+
+
+def _weighted(output: Output, class_weight: Any, row_weights: Floats | None) -> Output:
     if class_weight is None:
         return output
     if isinstance(class_weight, str) and class_weight == "balanced":
@@ -70,18 +87,42 @@ class Classifier(Supervised):
         self._fit_rows(X, lambda count: self._learn_targets(y, sample_weight, count))
         return self
 
+    @unless_precomputed
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, classes: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add more rows. The model is then as if it had been fitted to all of them.
+
+        New classes may appear at any time. Those in ``classes``, an array or one for each output, are known in advance.
+        """
+        extends = self.__sklearn_is_fitted__()
+        (self._add_rows if extends else self._fit_rows)(
+            X, lambda count: self._learn_targets(y, sample_weight, count, extends, classes)
+        )
+        return self
+
     def _check_parameters(self, choice: MetricChoice) -> None:
         super()._check_parameters(choice)
         if self.ties not in ("lowest", "nearest"):
             raise ValueError(f"ties must be 'lowest' or 'nearest', not {self.ties!r}")
 
-    def _learn_targets(self, y: Any, sample_weight: ArrayLike | None, count: int) -> dict[str, Any]:
-        labels, learnt = as_labels(y, count, warns=True), self._learn_weights(sample_weight, count)
+    def _learn_targets(
+        self, y: Any, sample_weight: ArrayLike | None, count: int, extends: bool = False, classes: Any = None
+    ) -> dict[str, Any]:
+        labels, learnt = as_labels(y, count, warns=True), self._learn_weights(sample_weight, count, extends)
         columns = labels.reshape(count, -1).T
+        earlier: list[Output | None] = [*self._outputs] if extends else [None] * len(columns)
+        if len(earlier) != len(columns):
+            raise ValueError(f"y has {len(columns)} outputs, but the model has {len(earlier)}")
+        if classes is not None:
+            earlier = list(map(_knowing, classes if labels.ndim == 2 else [classes], earlier))
         class_weights = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(columns)
         if len(class_weights) != len(columns):
             raise ValueError(f"class_weight has {len(class_weights)} entries, but y has {len(columns)} outputs")
-        outputs = [_learn_output(*pair, learnt["_row_weights"]) for pair in zip(columns, class_weights, strict=True)]
+        outputs = [
+            _weighted(_encoded(column, known), weight, learnt["_row_weights"])
+            for column, known, weight in zip(columns, earlier, class_weights, strict=True)
+        ]
         if labels.ndim == 1 and outputs[0].weights is not None and not outputs[0].weights[0].all():
             has_say = outputs[0].weights[0, outputs[0].codes] > 0
             learnt["_allowed"] = has_say if learnt["_allowed"] is None else has_say & learnt["_allowed"]
@@ -235,8 +276,10 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
     ) -> None:
         self._store(locals())
 
-    def _learn_targets(self, y: Any, sample_weight: ArrayLike | None, count: int) -> dict[str, Any]:
-        learnt, given = super()._learn_targets(y, sample_weight, count), self.outlier_label
+    def _learn_targets(
+        self, y: Any, sample_weight: ArrayLike | None, count: int, extends: bool = False, classes: Any = None
+    ) -> dict[str, Any]:
+        learnt, given = super()._learn_targets(y, sample_weight, count, extends, classes), self.outlier_label
         outputs = learnt["_outputs"]
         if given is None:
             labels = None

@@ -10,7 +10,7 @@ from nearwise import _sklearn
 from nearwise._arrays import Array
 from nearwise._core import engine_votes
 from nearwise._weights import as_weights
-from nearwise.learn._base import KSearch, RadiusSearch
+from nearwise.learn._base import KSearch, RadiusSearch, unless_precomputed
 from nearwise.learn._finders import Found
 from nearwise.learn._targets import as_values
 from nearwise.learn._voting import Stops, Supervised, Weights, joined, refuse_silence
@@ -31,8 +31,24 @@ class Regressor(Supervised):
         self._fit_rows(X, lambda count: self._learn_targets(y, sample_weight, count))
         return self
 
-    def _learn_targets(self, y: Any, sample_weight: ArrayLike | None, count: int) -> dict[str, Any]:
-        return {"_values": as_values(y, count), **self._learn_weights(sample_weight, count)}
+    @unless_precomputed
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Add more rows. The model is then as if it had been fitted to all of them."""
+        extends = self.__sklearn_is_fitted__()
+        (self._add_rows if extends else self._fit_rows)(
+            X, lambda count: self._learn_targets(y, sample_weight, count, extends)
+        )
+        return self
+
+    def _learn_targets(
+        self, y: Any, sample_weight: ArrayLike | None, count: int, extends: bool = False
+    ) -> dict[str, Any]:
+        values = as_values(y, count)
+        if extends:
+            if values[0].size != self._values[0].size:
+                raise ValueError(f"y has {values[0].size} outputs, but the model has {self._values[0].size}")
+            values = np.concatenate([self._values, values.reshape(count, *self._values.shape[1:])])
+        return {"_values": values, **self._learn_weights(sample_weight, count, extends)}
 
     def _average(self, found: Found, stops: Stops = None) -> NDArray[np.float64]:
         """For each query, stop and output."""

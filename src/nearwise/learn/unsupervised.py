@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nearwise._arguments import as_count
 from nearwise._estimator import Transformer
-from nearwise.learn._base import KSearch, NeighborsBase, RadiusSearch
+from nearwise.learn._base import KSearch, NeighborsBase, RadiusSearch, unless_precomputed
 from nearwise.learn._metric_choice import MetricChoice
 
 
@@ -15,6 +15,12 @@ class _Unsupervised(NeighborsBase):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Index the rows. ``y`` is ignored."""
         self._fit_rows(X)
+        return self
+
+    @unless_precomputed
+    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Add more rows. The model is then as if it had been fitted to all of them."""
+        (self._add_rows if self.__sklearn_is_fitted__() else self._fit_rows)(X)
         return self
 
 

@@ -1,0 +1,281 @@
+"""Lloyd's steps over blocks of rows. Only centres, and each block's means and weights, move between workers."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearwise._arguments import as_bool, as_count, as_non_negative
+from nearwise._arrays import Array
+from nearwise._core.engine_lloyd import Lloyd
+from nearwise._dask.blocks import Blocks, compute, dask_array, in_block, keep, shared, task
+from nearwise._random import Random, as_random, row_numbers
+from nearwise._rows import as_rows
+from nearwise.cluster import kmeans
+from nearwise.cluster._base import on_unit_sphere
+from nearwise.cluster._lloyd import Patience, Run, furthest_rows
+from nearwise.cluster._points import Arranged, Floats, Points
+from nearwise.cluster._seeding import as_n_clusters, greedy_seeds, usual_trials
+
+_USUAL_STEPS = 30
+
+
+class Tally(NamedTuple):
+    """Of one block, or of all. Weights are as given."""
+
+    means: Floats  # not scaled to length 1
+    weights: Floats
+    variance: float
+
+
+class Block:
+    """Some rows, with bounds that make their next step quicker. Results do not depend on those, so copies drop them."""
+
+    def __init__(self, rows: Array, weights: Array | None, clusters: int, is_spherical: bool) -> None:
+        self._arguments, checked = (rows, weights, clusters, is_spherical), as_rows(rows, "X")
+        self.has_weight = weights is None or bool(np.any(weights))
+        self._given = Points.checked(rows, checked, weights if self.has_weight else None, is_spherical, 1)
+        self.has_weight &= not is_spherical or bool(checked.any())
+        self._points = self._given.steering() if self.has_weight else self._given
+        self._arranged, self._lock = Arranged(self._points, clusters, _USUAL_STEPS), threading.Lock()
+        self._lloyd: Lloyd | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Block, self._arguments
+
+    def __sizeof__(self) -> int:
+        return 2 * self._points.rows.nbytes
+
+    def _at(self, centres: Floats) -> Lloyd:
+        if self._lloyd is None:
+            self._lloyd = self._arranged.start_lloyd(centres, 1)
+        self._lloyd.centres[:] = centres
+        return self._lloyd
+
+    def sketch(self, count: int, is_greedy: bool, seed: int) -> tuple[Floats, Array]:
+        """Rows that stand for the block in seeding, and the weight that each stands for."""
+        points, source = self._points, np.random.default_rng(seed)
+        count, weights = min(count, len(points.rows)), self._weights()
+        if not is_greedy:  # the lowest of these draws, among all blocks, are a weighted sample
+            with np.errstate(divide="ignore"):
+                draws = source.exponential(size=len(weights)) / weights
+            rows = draws.argpartition(count - 1)[:count].astype(np.int64)
+            return points.values(rows), draws[rows]
+        seeds = points.values(greedy_seeds(self._arranged, count, usual_trials(count), source))
+        return seeds, np.bincount(points.nearest(seeds), weights, count)
+
+    def _weights(self) -> Floats:
+        points = self._points
+        return self.has_weight * np.ldexp(
+            np.ones(len(points.rows)) if points.weights is None else points.weights, points.weight_exponent
+        )
+
+    def step(self, centres: Floats) -> Tally:
+        with self._lock:
+            lloyd, points = self._at(centres), self._points
+            lloyd.take_steps(lloyd.steps + 1, False, None)
+            variance = math.ldexp(math.sqrt(lloyd.variance), -points.unit_exponent) ** 2
+            weights = self.has_weight * np.ldexp(lloyd.weights, points.weight_exponent)
+            return Tally(lloyd.centres * lloyd.lengths[:, None], weights, variance)
+
+    def label(self, centres: Floats) -> Array:
+        with self._lock:
+            lloyd = self._at(centres)
+            lloyd.assign()
+            return lloyd.labels.copy()
+
+    def judge(self, centres: Floats) -> tuple[float, Array]:
+        """The inertia, and which clusters hold rows."""
+        labels = self.label(centres)
+        is_counted = self._arguments[1] is None or bool(np.any(self._arguments[1]))
+        return is_counted * self._given.inertia(centres, labels), np.bincount(labels, minlength=len(centres)) > 0
+
+    def furthest(self, centres: Floats, count: int) -> tuple[Floats, Floats, Floats, Array, float]:
+        """Up to so many rows: their distances from their centres, values, weights and labels. Then the inertia."""
+        labels, points = self.label(centres), self._points
+        squares, rows, inertia = furthest_rows(self._arranged, centres, labels, count * self.has_weight)
+        distances = np.ldexp(np.sqrt(squares), -points.unit_exponent)
+        return (
+            distances,
+            points.values(rows),
+            self._weights()[rows],
+            labels[rows],
+            self.has_weight * points.in_given_units(inertia),
+        )
+
+
+def _add_up(tallies: list[Tally], centres: Floats) -> Tally:
+    """As moves from each cluster's heaviest mean, so that neither an offset nor a distant start costs precision."""
+    weights = np.sum([tally.weights for tally in tallies], axis=0)
+    heaviest = np.argmax([tally.weights for tally in tallies], axis=0)
+    origins = np.array([tallies[block].means[cluster] for cluster, block in enumerate(heaviest)])
+    moves = sum(
+        (tally.means - origins) * (tally.weights / np.where(weights > 0, weights, 1))[:, None] for tally in tallies
+    )
+    return Tally(np.where(weights[:, None] > 0, origins + moves, centres), weights, 0)
+
+
+def _mean_variance(tallies: list[Tally]) -> float:
+    """Within the blocks, and between them."""
+    tallies = [tally for tally in tallies if tally.weights.any()]
+    means = np.array([np.average(tally.means, 0, tally.weights) for tally in tallies])
+    weights = [tally.weights.sum() for tally in tallies]
+    between = ((means - np.average(means, 0, weights)) ** 2).mean(axis=1)
+    return float(np.average(between + [tally.variance for tally in tallies], weights=weights))
+
+
+class KMeans(kmeans.KMeans):
+    """`nearwise.KMeans` for a Dask array. From one start, the two agree to rounding.
+
+    For "k-means++", each block picks its own seeds, and the start is picked among those, each weighted by the rows
+    nearest to it. That takes one round of messages. A callable ``init`` is given the Dask array.
+
+    ``labels_`` is a Dask array. So is what ``predict`` and ``transform`` return for one. They take NumPy
+    arrays too.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres. ``sample_weight`` may be a Dask array or a NumPy one."""
+        blocks, is_spherical = Blocks.of(X), as_bool(self.spherical, "spherical")
+        clusters, weights = as_n_clusters(self.n_clusters, sum(blocks.sizes)), _split_weights(sample_weight, blocks)
+        self._check_start(X)
+        steps, tolerance = as_count(self.max_iter, "max_iter"), as_non_negative(self.tol, "tol")
+        kept = keep(
+            task(in_block, start, Block, part, own, clusters, is_spherical)
+            for start, part, own in zip(blocks.starts, blocks.parts, weights, strict=True)
+        )
+        source = as_random(self.random_state)
+
+        def runs(progress: Callable[[int], object] | None) -> Iterator[Run]:
+            for _ in range(self._count_starts(kmeans.RANDOM_STARTS)):
+                yield self._run(
+                    kept, self._block_start(X, kept, (clusters, blocks.columns), source), steps, tolerance, progress
+                )
+
+        best = self._best_of(runs, float)
+        self._warn_of_missing_clusters(int(best.labels.sum()), clusters, best.has_converged)
+        centres = shared(best.centres)
+        parts = keep(task(Block.label, block, centres) for block in kept)
+        self.labels_ = dask_array.concatenate(
+            [dask_array.from_delayed(part, (size,), np.int32) for part, size in zip(parts, blocks.sizes, strict=True)]
+        )
+        self.inertia_, self.n_iter_, self.converged_ = best.inertia, best.steps, best.has_converged
+        self._keep_centres(None, best.centres)
+        return self
+
+    def _block_start(self, X: Any, kept: list[Any], shape: tuple[int, int], source: Random) -> Floats:
+        if not isinstance(self.init, str):
+            return self._as_start(
+                self.init(X, shape[0], random_state=source) if callable(self.init) else self.init, shape
+            )
+        is_greedy, seeds = self.init == "k-means++", row_numbers(source, 2**31, len(kept)).tolist()
+        sketches = compute(
+            task(Block.sketch, block, shape[0], is_greedy, seed) for block, seed in zip(kept, seeds, strict=True)
+        )
+        rows, weights = map(np.concatenate, zip(*sketches, strict=True))
+        if not is_greedy:
+            return self._as_start(rows[weights.argsort(kind="stable")[: shape[0]]], shape)
+        model = kmeans.KMeans(shape[0], spherical=self.spherical, random_state=source, max_iter=1, n_jobs=self.n_jobs)
+        return model._start(
+            Arranged(model._training_points(rows, weights)[0].steering(), shape[0], 2), shape[0], source
+        )
+
+    def _run(
+        self, kept: list[Any], centres: Floats, steps: int, tolerance: float, progress: Callable[[int], object] | None
+    ) -> Run:
+        """Its labels only say which clusters hold rows."""
+        patience, step, has_converged, was_stopped = Patience(), 0, False, False
+        while step < steps and not (has_converged or was_stopped):
+            sent, step = shared(centres), step + 1
+            tallies = compute(task(Block.step, block, sent) for block in kept)
+            means, weights, _ = _add_up(tallies, centres)
+            if not weights.any():
+                raise ValueError("sample_weight is zero for every row that is not itself zero")
+            tolerance *= _mean_variance(tallies) if step == 1 and tolerance else 1
+            has_reseeded = (
+                not weights.all() and not patience.has_run_out and _reseed(kept, sent, means, weights, patience)
+            )
+            moved = (
+                np.where(means.any(axis=1, keepdims=True), on_unit_sphere(means), centres) if self.spherical else means
+            )
+            has_settled = np.array_equal(moved, centres) or 0 < ((moved - centres) ** 2).sum() <= tolerance
+            centres, has_converged = moved, has_settled and not has_reseeded
+            was_stopped = self.callback is not None and bool(self.callback(centres.copy()))
+            if progress is not None:
+                progress(step)
+        sent = shared(centres)
+        inertias, in_use = zip(*compute(task(Block.judge, block, sent) for block in kept), strict=True)
+        return Run(centres, np.any(in_use, axis=0), math.fsum(inertias), step, bool(has_converged), was_stopped, True)
+
+    def _local(self) -> kmeans.KMeans:
+        """A small copy, for tasks."""
+        self._check_fitted()
+        local = kmeans.KMeans(spherical=self._is_spherical, n_jobs=1)
+        local._keep_centres(None, self._centres())
+        return local
+
+    def _by_blocks(self, method: Callable[..., Array], X: Any) -> Any:
+        local, blocks = self._local(), Blocks.of(X)
+        model, like = shared(local), method(local, np.zeros((0, blocks.columns), X.dtype))
+        parts = (
+            task(in_block, start, method, model, part) for start, part in zip(blocks.starts, blocks.parts, strict=True)
+        )
+        return dask_array.concatenate(
+            [
+                dask_array.from_delayed(part, (size, *like.shape[1:]), like.dtype)
+                for part, size in zip(parts, blocks.sizes, strict=True)
+            ]
+        )
+
+    def predict(self, X: Any) -> Any:
+        """The number of each row's nearest centre."""
+        return self._by_blocks(kmeans.KMeans.predict, X) if isinstance(X, dask_array.Array) else super().predict(X)
+
+    def transform(self, X: Any) -> Any:
+        """The distance from each row to each centre."""
+        return self._by_blocks(kmeans.KMeans.transform, X) if isinstance(X, dask_array.Array) else super().transform(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the weighted sum of squared distances from the rows to their nearest centres."""
+        if not isinstance(X, dask_array.Array):
+            return super().score(X, y, sample_weight)
+        model, blocks = shared(self._local()), Blocks.of(X)
+        parts = zip(blocks.starts, blocks.parts, _split_weights(sample_weight, blocks), strict=True)
+        return math.fsum(compute(task(in_block, start, _score, model, part, own) for start, part, own in parts))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Labels on a cluster would not outlive it, so they are fetched."""
+        state = super().__getstate__()
+        return {**state, "labels_": np.asarray(state["labels_"])} if "labels_" in state else state
+
+
+def _score(model: kmeans.KMeans, rows: Array, weights: Array | None) -> float:
+    return model.score(rows, None, weights) if weights is None or weights.any() else 0
+
+
+def _split_weights(weights: Any, blocks: Blocks) -> list[Any]:
+    if weights is None:
+        return [None] * len(blocks.parts)
+    weights, count = dask_array.asarray(weights), sum(blocks.sizes)
+    if weights.shape != (count,):
+        raise ValueError(
+            f"sample_weight must have a number for each of the {count} rows, but has shape {weights.shape}"
+        )
+    return list(weights.rechunk((tuple(blocks.sizes),)).to_delayed())
+
+
+def _reseed(kept: list[Any], centres: Any, means: Floats, weights: Floats, patience: Patience) -> bool:
+    """As on one machine: each empty cluster takes one of the furthest rows from the cluster that had it."""
+    empty = np.flatnonzero(weights == 0)
+    *parts, inertias = zip(*compute(task(Block.furthest, block, centres, len(empty)) for block in kept), strict=True)
+    distances, values, row_weights, labels = map(np.concatenate, parts)
+    if not patience.allows(len(empty), math.fsum(inertias)):
+        return False
+    for cluster, row in zip(empty, (-distances).argsort(kind="stable"), strict=False):
+        donor, means[cluster] = labels[row], values[row]
+        weights[donor] -= row_weights[row]
+        if weights[donor] > 0:
+            means[donor] += (means[donor] - values[row]) * (row_weights[row] / weights[donor])
+    return True
