@@ -12,7 +12,10 @@ import nearwise as nw
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/scipy.md", "docs/learning.md", "docs/kmeans.md"])
+PAGES = ["guide", "scipy", "learning", "kmeans", "storage", "embedding"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_python_blocks(page, run_python):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text("utf-8"))
     assert blocks

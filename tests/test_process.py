@@ -103,6 +103,7 @@ def test_ctrl_c(call, run_python):
 
 
 @linux_only
+@pytest.mark.measures_memory
 @pytest.mark.parametrize("call", ["query_radius(r=9)", "query_radius(X[:40], 9)", "query_pairs(9)", "query(k=999)"])
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize("index_name", ["BruteForce", "KDTree"])

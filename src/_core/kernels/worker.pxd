@@ -4,6 +4,8 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+from platform.cpu cimport CHECKS_ADDRESSES
+
 
 cdef enum:
     ALIGNMENT = 64  # the widest vector, and a cache line
@@ -44,15 +46,15 @@ cdef inline Py_ssize_t share_start(Py_ssize_t count, Py_ssize_t share, Py_ssize_
 cdef inline void* take(Arena* arena, size_t size) noexcept nogil:
     """Aligned memory that one vector may overrun, or NULL with ``exhausted`` set."""
     cdef Slab* slab = arena.slab
-    cdef size_t start
+    cdef size_t start, least = 0 if CHECKS_ADDRESSES else SLAB_BYTES  # a slab would hide overruns
     size = round_up(size, ALIGNMENT) + ALIGNMENT
     if slab == NULL or arena.used + size > slab.size:
-        slab = <Slab*>malloc(max(size, <size_t>SLAB_BYTES) + 2 * ALIGNMENT)
+        slab = <Slab*>malloc(max(size, least) + 2 * ALIGNMENT)
         if slab == NULL:
             arena.exhausted = True
             return NULL
         slab.previous = arena.slab
-        slab.size = max(size, <size_t>SLAB_BYTES)
+        slab.size = max(size, least)
         arena.slab = slab
         arena.used = 0
     start = round_up(<uintptr_t>(slab + 1), ALIGNMENT) + arena.used
@@ -82,7 +84,9 @@ cdef inline size_t release(Arena* arena) noexcept nogil:
 cdef inline void recycle(Arena* arena) noexcept nogil:
     """Empty the arena, keeping one slab that will hold as much again without page faults."""
     cdef bint was_exhausted
-    if arena.slab != NULL and arena.slab.previous != NULL:
+    if CHECKS_ADDRESSES:
+        release(arena)
+    elif arena.slab != NULL and arena.slab.previous != NULL:
         was_exhausted = arena.exhausted
         take(arena, release(arena))
         arena.exhausted = was_exhausted

@@ -25,6 +25,12 @@
 #define cpu_runs_dotprod() 0
 #endif
 
+#ifdef __SANITIZE_ADDRESS__
+#define CHECKS_ADDRESSES 1
+#else
+#define CHECKS_ADDRESSES 0
+#endif
+
 /* A library built with -ffast-math leaves threads flushing subnormal numbers to zero. These switch
  * the calling thread to IEEE arithmetic, and back. */
 #if defined(__x86_64__) || defined(_M_X64)

@@ -2,6 +2,7 @@ from libc.stdint cimport uint64_t
 
 
 cdef extern from "platform/cpu.h" nogil:
+    const bint CHECKS_ADDRESSES  # whether this is a build for AddressSanitizer
     bint cpu_runs_avx2()
     bint cpu_runs_avx512()
     bint cpu_runs_dotprod()
