@@ -44,12 +44,17 @@ def share_right(case, X, Q, answers, tolerance):
         return float(np.isclose(answers, fingerprint(run(build(X), Q)), 1e-11, 0))
     if case.job == "tune":
         return float(abs(answers[0] - score_of_one_neighbour(X, **options)) < 0.01)  # tied rows may differ in label
+    if options.get("metric") == "seuclidean":
+        options["V"] = np.concatenate([Q, X]).astype(float).var(axis=0, ddof=1)
+    if options.get("metric") == "mahalanobis":
+        options["VI"] = np.linalg.inv(np.atleast_2d(np.cov(np.concatenate([Q, X]).astype(float).T)))
     Q = (X if case.job == "self" else Q)[: len(answers)]
     if case.job == "classify":
         nearest = labels_for(X)[true_distances(X, Q).argsort(axis=1, kind="stable")[:, :NEIGHBOURS]]
         return np.mean([np.bincount(votes).argmax() for votes in nearest] == answers)
     if case.job == "matrix":
-        return np.isclose(answers, true_distances(X, Q, "sqeuclidean"), max(tolerance, 1e-4), 0).mean()
+        expected = true_distances(X, Q, **{"metric": "sqeuclidean", **options})
+        return np.isclose(answers, expected, 1e-4, 1e-5 * abs(expected).mean() + 1e-12).mean()
     if case.job == "radius":
         counts = (true_distances(X, Q) <= options["r"]).sum(axis=1)
         return np.isclose(answers, counts, tolerance, 0).mean()
@@ -59,4 +64,4 @@ def share_right(case, X, Q, answers, tolerance):
     values = Q if case.job == "topk" else true_distances(X, Q, **options)
     best = np.sort(np.partition(values, k, axis=1)[:, : k + 1], axis=1)
     found = np.sort(np.take_along_axis(values, answers.astype(np.intp), axis=1), axis=1)
-    return np.isclose(found, best[:, 1:] if case.job == "self" else best[:, :k], tolerance, 0).mean()
+    return np.isclose(found, best[:, 1:] if case.job == "self" else best[:, :k], tolerance, 1e-14).mean()

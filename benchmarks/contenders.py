@@ -12,11 +12,17 @@ from benchmarks.data import imported, unchanged
 from benchmarks.kmeans_contenders import KMEANS_CONTENDERS
 from benchmarks.learning import LEARNING_CONTENDERS
 
-CORES = os.cpu_count()
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+FAISS_METRICS = {"euclidean": "L2", "sqeuclidean": "L2", "manhattan": "L1", "chebyshev": "Linf", "minkowski": "Lp"}
 FEW = 16  # answers that are checked
 
 
 def nearwise_search(k, index="BruteForce", **metric):
+    if index == "NearestNeighbors":
+        model = imported("nearwise").NearestNeighbors
+        return lambda X: model(**metric).fit(X), lambda fit, Q: fit.kneighbors(Q, k)[1]
+    if index == "spatial":
+        return imported("nearwise.spatial").cKDTree, scipy_search(k)[1]
     return partial(getattr(imported("nearwise"), index), **metric), lambda index, Q: index.query(Q, k).indices
 
 
@@ -45,7 +51,7 @@ def napf_search(k):
 def napf_radius(r):
     def run(tree, Q):
         found = tree.radius_search(Q, r * r, True)[0]
-        return [len(found[i]) for i in range(FEW)]
+        return [len(found[i]) for i in range(min(FEW, len(Q)))]
 
     return napf_search(None)[0], run
 
@@ -120,7 +126,6 @@ def _faiss_builder(metric="euclidean", p=2, always_blas=False, panorama=False):
     faiss = imported("faiss")
     if always_blas:
         faiss.cvar.distance_compute_blas_threshold = 0
-    kinds = {"euclidean": "L2", "manhattan": "L1", "chebyshev": "Linf", "minkowski": "Lp"}
 
     def build(X):
         columns = X.shape[1]
@@ -128,7 +133,7 @@ def _faiss_builder(metric="euclidean", p=2, always_blas=False, panorama=False):
             index = faiss.index_factory(columns, f"PCA{columns},FlatL2Panorama8")
             index.train(X)
         else:
-            index = faiss.IndexFlat(columns, getattr(faiss, f"METRIC_{kinds.get(metric, 'INNER_PRODUCT')}"))
+            index = faiss.IndexFlat(columns, getattr(faiss, f"METRIC_{FAISS_METRICS.get(metric, 'INNER_PRODUCT')}"))
             index.metric_arg = p
         index.add(X / np.linalg.norm(X, axis=1, keepdims=True) if metric == "cosine" else X)
         return index
@@ -156,24 +161,37 @@ def sklearn_radius(r):
     return build, lambda fit, Q: np.array([len(hits) for hits in fit.radius_neighbors(Q, r)[1]])
 
 
-def nearwise_matrix():
+def nearwise_matrix(metric="sqeuclidean", **options):
     function = imported("nearwise").pairwise_distances
-    return unchanged, lambda X, Q: function(Q, X, "sqeuclidean")
+    return unchanged, lambda X, Q: function(Q, X, metric, **options)
 
 
-def faiss_matrix():
-    function = imported("faiss").pairwise_distances
-    return unchanged, lambda X, Q: function(Q, X)
+def faiss_matrix(metric="sqeuclidean", p=0):
+    faiss = imported("faiss")
+    kind = getattr(faiss, f"METRIC_{FAISS_METRICS.get(metric, 'INNER_PRODUCT')}")
+    finish = {"euclidean": np.sqrt, "inner_product": np.negative, "minkowski": lambda D, out: np.power(D, 1 / p, out)}
+
+    def run(X, Q):
+        D = faiss.pairwise_distances(Q, X, kind, p)
+        return finish[metric](D, out=D) if metric in finish else D
+
+    return unchanged, run
 
 
-def sklearn_matrix():
-    function = imported("sklearn.metrics.pairwise").euclidean_distances
-    return unchanged, lambda X, Q: function(Q, X, squared=True)
+def sklearn_matrix(metric="sqeuclidean", **options):
+    pairwise = imported("sklearn.metrics.pairwise")
+    if metric == "sqeuclidean":
+        return unchanged, lambda X, Q: pairwise.euclidean_distances(Q, X, squared=True)
+    return unchanged, lambda X, Q: pairwise.pairwise_distances(Q, X, metric, **options)
 
 
-def scipy_matrix():
+def scipy_matrix(metric="sqeuclidean", **options):
     function = imported("scipy.spatial.distance").cdist
-    return unchanged, lambda X, Q: function(Q, X, "sqeuclidean")
+    return unchanged, lambda X, Q: function(Q, X, {"manhattan": "cityblock"}.get(metric, metric), **options)
+
+
+def numpy_products(metric):
+    return unchanged, lambda X, Q: -Q @ X.T
 
 
 def nearwise_topk(k):
@@ -187,7 +205,7 @@ def faiss_topk(k):
 
 
 def numpy_topk(k):
-    return unchanged, lambda X, Q: np.argpartition(Q, k - 1, axis=1)[:, :k]
+    return unchanged, lambda X, Q: Q.argpartition(k - 1, axis=1)[:, :k] if k > 1 else Q.argmin(axis=1, keepdims=True)
 
 
 CONTENDERS = {
@@ -223,6 +241,12 @@ CONTENDERS = {
         "napf": napf_radius,
         "scipy": scipy_radius,
     },
-    "matrix": {"nearwise": nearwise_matrix, "faiss": faiss_matrix, "sklearn": sklearn_matrix, "scipy": scipy_matrix},
+    "matrix": {
+        "nearwise": nearwise_matrix,
+        "faiss": faiss_matrix,
+        "sklearn": sklearn_matrix,
+        "scipy": scipy_matrix,
+        "numpy": numpy_products,
+    },
     "topk": {"nearwise": nearwise_topk, "faiss": faiss_topk, "numpy": numpy_topk},
 }

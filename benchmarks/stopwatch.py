@@ -54,10 +54,10 @@ def timed(function, *arguments):
     return time.perf_counter() - start, result
 
 
-def run_round():
+def run_round(seconds=ROUND_SECONDS):
     build, run, X, Q = (_entered[key] for key in ("build", "run", "X", "Q"))
     builds, queries, sums = [], [], []
-    while sum(sums) < ROUND_SECONDS:
+    while sum(sums) < seconds:
         built = answers = None  # freed outside the timing
         build_seconds, built = timed(build, X)
         query_seconds, answers = timed(run, built, Q)

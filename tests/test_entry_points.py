@@ -209,6 +209,7 @@ def test_huge_values_and_empty_clusters(fit):
 
 
 @linux_only
+@pytest.mark.measures_memory
 def test_limits_of_size(run_python):
     program = """
         import resource, nearwise.spatial
@@ -216,10 +217,14 @@ def test_limits_of_size(run_python):
         resource.setrlimit(resource.RLIMIT_AS, (used + (300 << 20),) * 2)
         few, many, most = (np.broadcast_to(np.uint8(1), (rows, 1)) for rows in (9, 300_000, 2**31))
         calls = {
-            "takes": "nw.Index(most); nw.KDTree(most, copy=False); nw.rerank(most, few, 1, max); nw.KMeans().fit(most)",
+            "takes": "nw.Index(most); nw.KDTree(most, copy=False); nw.rerank(most, few, 1, max); nw.KMeans().fit(most);"
+            "nw.Index(few).add(most); nw.spatial.KDTree(most); nw.KNeighborsRegressor().fit(most, most);"
+            "nw.NearestNeighbors().fit(few).partial_fit(most); nw.Index(most.T)",
             "4294967298 is more": "nw.Index(few).query(few, k); nw.topk(few, k); nw.rerank(few, few, k, max);"
             "nw.NearestNeighbors().fit(few).kneighbors(few, k); nw.MiniBatchKMeans(k).fit(few)",
             "MemoryError": "nw.pairwise_distances(many); nw.Index(many).query(many, 10**5); nw.topk(most, 2**30, 0);"
+            "nw.pairwise_distances(np.broadcast_to(1.0, (2**29, 2**20)));"
+            "nw.Index(few).query(np.broadcast_to(1.0, (2**40, 1)));"
             "nw.spatial.KDTree(few).query(few, k); nw.NearestNeighbors().fit(many).radius_neighbors(many)",
         }
         for why, call in [(why, call) for why in calls for call in calls[why].split(";")]:
@@ -244,3 +249,35 @@ def test_repeated_calls_leak_no_memory_references_or_threads(request):
                 call(), gc.collect()
             held.append((tracemalloc.get_traced_memory()[0], sys.getrefcount(X), len(os.listdir("/proc/self/task"))))
         assert (np.subtract(held[-1], held[-3]) <= [100_000, 0, 0]).all(), name
+
+
+def manhattan(query, rows):
+    return abs(rows - query).sum(axis=1)
+
+
+def test_rerank_checks_what_no_index_sees():
+    for bad, why in BAD:
+        with pytest.raises((ValueError, TypeError), match=why):
+            nw.rerank(bad, bad[:1], [[0, 1]], manhattan)
+    for candidates, distance, why in [
+        (np.ma.array([[0, 1]], mask=[[1, 0]]), manhattan, "masked"),
+        ([[0, 1]], lambda query, rows: np.ma.array([1, 2], mask=[1, 0]), "masked"),
+        ([[0, 1]], lambda query, rows: np.array([70, 30]) + 17 * 10**17, "origin"),
+        (True, manhattan, "integer"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=why):
+            nw.rerank(PLAIN, PLAIN[:1], candidates, distance)
+
+
+def test_column_labels_are_remembered_through_files_and_batches():
+    frame = pd.DataFrame(PLAIN, columns=pd.date_range("2020", periods=2))
+    index, model = loaded(False, nw.Index, frame), nw.MiniBatchKMeans(2).partial_fit(frame).partial_fit(PLAIN)
+    for call in (index.query, model.predict):
+        call(frame)
+        with pytest.raises(ValueError, match="another order"):
+            call(frame.iloc[:, ::-1])
+
+
+def test_mini_batches_warn_of_too_few_distinct_rows():
+    with pytest.warns(nw.ConvergenceWarning, match="distinct"):
+        nw.MiniBatchKMeans(4, random_state=0).fit(column([1, 8] * 20))

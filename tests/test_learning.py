@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 import nearwise as nw
-from nearwise.learn import _base
+from nearwise.learn import _base, _searches
 
 _rng = np.random.default_rng(0)
 X, Q = _rng.random((300, 4)), _rng.random((70, 4))
@@ -25,7 +25,7 @@ WEIGHTS = ["uniform", "distance", lambda distances: 1 / (1 + distances)]
 @pytest.fixture(params=[1 << 22, 100], ids=["whole", "in chunks"])
 def chunks(request, monkeypatch):
     monkeypatch.setattr(_base, "CHUNK_VALUES", request.param)
-    monkeypatch.setattr(_base, "_FIRST_RADIUS_CHUNK", request.param // 10)
+    monkeypatch.setattr(_searches, "_FIRST_RADIUS_CHUNK", request.param // 10)
 
 
 def both(name, *data, **options):

@@ -19,13 +19,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::nearwise.ConvergenceWarning")
 
 # The form, whether there is a tree, the groups of centres, and the bytes for records.
 PATHS = {
-    "blocks": (Form.BLOCKS, False, 1, 1),
-    "tree": (Form.BLOCKS, True, 1, 1),
-    "floats": (Form.FLOATS, False, 1, 1 << 30),
-    "grouped floats": (Form.FLOATS, False, 4, 1 << 30),
-    "codes": (Form.CODES, False, 1, 1 << 30),
-    "grouped codes": (Form.CODES, False, 7, 1 << 30),
-    "codes made on demand": (Form.CODES, False, 3, 5000),
+    "blocks": (Form.EXACT_BLOCKS, False, 1, 1),
+    "tree": (Form.EXACT_BLOCKS, True, 1, 1),
+    "floats": (Form.FLOAT_RECORDS, False, 1, 1 << 30),
+    "grouped floats": (Form.FLOAT_RECORDS, False, 4, 1 << 30),
+    "codes": (Form.CODE_RECORDS, False, 1, 1 << 30),
+    "grouped codes": (Form.CODE_RECORDS, False, 7, 1 << 30),
+    "codes made on demand": (Form.CODE_RECORDS, False, 3, 5000),
 }
 
 
@@ -33,12 +33,12 @@ def force(patch, path):
     form, has_tree, groups, room = PATHS[path]
 
     def choose_form(rows, clusters, passes, allows_blocks):
-        is_possible = form != Form.BLOCKS or (allows_blocks and rows.shape[1] <= 16)
-        return (form, has_tree) if is_possible else (Form.FLOATS, False)
+        is_possible = form != Form.EXACT_BLOCKS or (allows_blocks and rows.shape[1] <= 16)
+        return (form, has_tree) if is_possible else (Form.FLOAT_RECORDS, False)
 
     def choose_groups(form, count, centres):
         order = np.random.default_rng(0).permutation(len(centres)).astype(np.int32)
-        return (None, 1) if form == Form.BLOCKS or groups == 1 else (order, groups)
+        return (None, 1) if form == Form.EXACT_BLOCKS or groups == 1 else (order, groups)
 
     patch.setattr(_plan, "choose_form", choose_form)
     patch.setattr(_plan, "choose_groups", choose_groups)

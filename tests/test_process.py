@@ -197,3 +197,13 @@ def test_nothing_else_is_imported_or_changed(run_python):
         print(state() == before, {"scipy", "sklearn", "pandas", "tqdm"} & set(sys.modules))
     """
     assert run_python(program) == "True set()\n"
+
+
+@pytest.mark.skipif(not hasattr(sys, "_is_gil_enabled"), reason="needs Python 3.13")
+def test_importing_leaves_the_gil_as_it_was(run_python):
+    program = """
+        import sys, sysconfig, nearwise.spatial, nearwise._core.capi
+        nw.KMeans, nw.tune_k, nw.load
+        print(sys._is_gil_enabled() != bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
+    """
+    assert run_python(program) == "True\n"

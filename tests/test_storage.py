@@ -237,6 +237,7 @@ def test_files_of_format_1(index_type, mmap):
     assert_same(index.query(X, 4), (distances, indices))
 
 
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 cannot read the generator that NumPy 2 pickled")
 def test_pickles_of_format_1():
     models, frame = (
         pickle.loads((FIXTURES / "models.pickle").read_bytes()),

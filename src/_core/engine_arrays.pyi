@@ -11,7 +11,7 @@ def fill_pairwise(
     x: NDArray[Any],
     y: NDArray[Any],
     out: NDArray[Any],
-    metric: object,
+    source_metric: object,
     care: int,
     n_jobs: int | None,
 ) -> bool: ...

@@ -69,7 +69,8 @@ cdef class PointSet:
         if tree is not None:
             self.points.tree = <const Tree*>searcher_in(tree)
         if form != EXACT_BLOCKS:
-            allow_narrow_images(&self.points, <double*>allocate(self.arrays, 12 * padded(matrix.columns), np.empty))
+            centre_bytes = (sizeof(double) + sizeof(float)) * padded(matrix.columns)
+            allow_narrow_images(&self.points, <double*>allocate(self.arrays, centre_bytes, np.empty))
         if form != EXACT_BLOCKS and room:
             self.points.stored_rows = min(matrix.rows, room // point_record_bytes(&self.points))
             self.points.records = <char*>allocate(

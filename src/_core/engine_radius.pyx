@@ -151,7 +151,7 @@ cdef tuple gather_hits(Search* search, distances, indices, n_jobs, progress):
                 pool.run(write_hits, &wave, batch_count(search), threads, None, NULL)
         finally:
             free_held(&wave)
-        size = min(WAVE_GROWTH * size, WAVE_HITS * size // (total - wave.offsets[start] + 1) + 1)
+        size = min(WAVE_GROWTH * (stop - start), WAVE_HITS * (stop - start) // (total - wave.offsets[start] + 1) + 1)
         start = stop
     for array in (distances, indices):
         if array is not None and len(array) > total:

@@ -10,9 +10,8 @@ from boundary.buffers cimport allocate, data_of, frame_of, metric_of, part_of, v
 from boundary.ranked cimport selection_of
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
-from kernels.matrix cimport Matrix, block_of
-from kernels.metric cimport WHITENED, Metric
-from kernels.types cimport Frame, Scan, Selection
+from kernels.matrix cimport Matrix
+from kernels.types cimport Scan, Selection
 from kernels.worker cimport ALIGNMENT, Worker, divide_up, padded
 
 
@@ -26,58 +25,10 @@ cdef double USUAL_ERROR_RATIO = 0.004
 cdef const Pool* pool = import_pool()
 
 
-cdef struct Framing:
-    const Kernels* kernels
-    Metric metric
-    Matrix rows
-    Frame frame
-
-
-cdef void find_frame_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Framing* framing = <Framing*>job
-    framing.kernels.find_frame(&framing.metric, &framing.rows, &framing.frame, worker)
-
-
 def panel_layout(kernels):
     """Panels serve any instruction set that has the same."""
-    return [kernels_in(kernels).panel_rows, kernels_in(kernels).code_offset]
-
-
-def find_frame(kernels, rows, metric):
-    """Return the padded centre and the scale."""
-    cdef Matrix matrix = view(rows)
-    cdef Framing framing = Framing(kernels_in(kernels), metric_of(metric, matrix.columns), matrix, Frame(NULL, 1))
-    centre = np.empty(padded(framing.metric.image_columns))
-    framing.frame.centre = <double*>data_of(centre)
-    pool.run(find_frame_chunk, &framing, 1, 1, None, NULL)
-    return centre, framing.frame.scale
-
-
-cdef struct Imaging:
-    Framing framing
-    Matrix images
-    Py_ssize_t chunk_rows
-
-
-cdef void image_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Imaging* imaging = <Imaging*>job
-    cdef Framing* framing = &imaging.framing
-    cdef Py_ssize_t row = chunk * imaging.chunk_rows
-    cdef Matrix rows = block_of(&framing.rows, row, imaging.chunk_rows, 0, framing.rows.columns)
-    cdef Matrix images = block_of(&imaging.images, row, imaging.chunk_rows, 0, imaging.images.columns)
-    framing.kernels.write_images_of(&framing.metric, &framing.frame, &rows, &images, worker)
-
-
-def images_of(kernels, rows, metric, frame, n_jobs):
-    """The rows mapped by their metric and put in the frame, as float32."""
-    cdef Matrix matrix = view(rows)
-    cdef Framing framing = Framing(kernels_in(kernels), metric_of(metric, matrix.columns), matrix, frame_of(frame))
-    images = np.empty((matrix.rows, framing.metric.image_columns), np.float32)
-    cdef Py_ssize_t cycles = 128 + matrix.columns * (matrix.columns // 4 if framing.metric.mapping == WHITENED else 1)
-    cdef Imaging imaging = Imaging(framing, view(images), divide_up(PACKED_VALUES, cycles))
-    cdef int threads = pool.threads_for(n_jobs, <double>matrix.rows * cycles)
-    pool.run(image_chunk, &imaging, divide_up(matrix.rows, imaging.chunk_rows), threads, None, NULL)
-    return images
+    cdef const Kernels* table = kernels_in(kernels)
+    return [table.panel_rows, table.code_offset, table.sums_in_halves]
 
 
 cdef struct Packing:
@@ -124,7 +75,7 @@ cdef class Scanner:
         self.scan.searcher.rows, self.scan.searcher.candidates = matrix, matrix.rows
         self.scan.searcher.metric = metric_of(metric, matrix.columns)
         self.scan.searcher.earlier_copies = <uint16_t*>data_of(earlier_copies)
-        self.scan.searcher.bytes_per_query = 13 * padded(matrix.columns)
+        self.scan.searcher.bytes_per_query = (sizeof(double) + sizeof(float) + 1) * padded(matrix.columns)
         self.scan.searcher.best_batch, self.scan.searcher.divides_rows = SCAN_BATCH, True
         self.scan.searcher.best_single_batch = min(matrix.rows, DUEL_BATCH) if matrix.rows < MOST_DUEL_ROWS else 0
         if frame is not None:

@@ -183,7 +183,7 @@ def choose_seeds(source, int64_t first, draws):
     sowing.kernels, sowing.seeds, sowing.wanted = kernels_in(source.kernels), <int64_t*>data_of(seeds), len(seeds)
     sowing.rows[0], sowing.draws, sowing.trials = first, <double*>data_of(draws), draws.shape[1]
     sowing.runs = slots // MASS_RUN
-    sowing.run_masses = <double*>allocate(owner, 17 * sowing.runs, np.zeros)
+    sowing.run_masses = <double*>allocate(owner, (2 * sizeof(double) + 1) * sowing.runs, np.zeros)
     sowing.running_totals, seeding.is_outdated = sowing.run_masses + sowing.runs, <uint8_t*>(
         sowing.run_masses + 2 * sowing.runs
     )
@@ -201,7 +201,7 @@ def choose_seeds(source, int64_t first, draws):
         seeding.reaches = <double*>allocate(owner, size * sizeof(double), np.empty)
         for i in range(size):
             seeding.reaches[i] = INFINITY
-    if points.form != EXACT_BLOCKS:
+    if points.form != EXACT_BLOCKS:  # every row is marked for the first seed
         seeding.marks = <int32_t*>memset(allocate(owner, slots * sizeof(int32_t), np.empty), 1, slots * sizeof(int32_t))
     cdef int threads = pool.threads_for(source.n_jobs, rows * cycles_per_point(points, sowing.trials) / 2)
     sowing.chunk_rows = chunk_rows_for(points, <double>CHUNK_VALUES / points.rows.columns, threads)

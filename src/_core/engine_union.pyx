@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from boundary.batches cimport searcher_in, visibility_for
 from boundary.buffers cimport data_of, metric_of
-from kernels.collector cimport NEAREST, Collector, discard, fixed_capacity
+from kernels.collector cimport NEAREST, Collector, discard, fixed_capacity, new_collector
 from kernels.matrix cimport Matrix
 from kernels.metric cimport Metric, distance_of
 from kernels.ranking cimport Pairs
@@ -57,10 +57,9 @@ cdef Collector* open_challengers(const Batch* batch, Arena* arena) noexcept nogi
         return NULL
     for i in range(batch.count):
         holder = batch.collectors + i
-        challengers[i] = Collector(
-            holder.goal, holder.order, False, False, Pairs(pairs + 2 * i * capacity, pairs + (2 * i + 1) * capacity, 0),
-            capacity, holder.k, 0, 0, holder.limit, INT64_MAX, 0, -1,
-        )
+        challengers[i] = new_collector(holder.goal, holder.order, holder.k, False)
+        challengers[i].found = Pairs(pairs + 2 * i * capacity, pairs + (2 * i + 1) * capacity, 0)
+        challengers[i].limit = holder.limit
         if holder.goal == NEAREST and holder.found.count == holder.k:
             challengers[i].limit = holder.found.keys[holder.k - 1] - 1
     return challengers
@@ -71,6 +70,7 @@ cdef void search_union(const Searcher* searcher, const Batch* batch, Worker* wor
     cdef const Union* whole = <const Union*>searcher
     cdef Batch later = batch[0]
     cdef Py_ssize_t i, member
+    cdef bint is_concluded
     search_member(whole.members, batch[0], worker)
     if batch.share > 0:
         return
@@ -81,11 +81,11 @@ cdef void search_union(const Searcher* searcher, const Batch* batch, Worker* wor
         if later.collectors == NULL:
             return
         search_member(whole.members + member, later, worker)
+        is_concluded = not worker.should_stop(worker)
         for i in range(batch.count):
-            if later.collectors[i].found.count or later.collectors[i].accepted:
-                if not worker.scratch.exhausted:
-                    searcher.merge(batch.collectors + i, later.collectors + i, worker)
-                discard(later.collectors + i)
+            if is_concluded and (later.collectors[i].found.count or later.collectors[i].accepted):
+                searcher.merge(batch.collectors + i, later.collectors + i, worker)
+            discard(later.collectors + i)
 
 
 cdef void locate_in_first(

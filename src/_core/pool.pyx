@@ -18,6 +18,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
 
 from boundary.tasks cimport ChunkFunction, Crew, Pool, Script
 from kernels.worker cimport Arena, Worker, recycle, release, share_start
@@ -173,11 +174,12 @@ cdef int hire(int wanted) noexcept:
     PyThread_acquire_lock(hiring, True)
     while helper_count < wanted:
         helper = &helpers[helper_count]
-        helper[0] = new_helper()
+        if not (helper.reserved and helper.start and helper.done):  # else they are left from a refusal
+            helper[0] = new_helper()
         if not (helper.reserved and helper.start and helper.done):
             break
-        PyThread_acquire_lock(helper.start, True)
-        PyThread_acquire_lock(helper.done, True)
+        PyThread_acquire_lock(helper.start, False)
+        PyThread_acquire_lock(helper.done, False)
         if PyThread_start_new_thread(serve, helper) == <unsigned long>-1:
             break
         helper_count += 1
@@ -276,6 +278,7 @@ cdef int threads_for(object n_jobs, double cycles) except -1:
 def _start_afresh():
     """At import, and in a forked child, which has none of its parent's threads."""
     global helper_count, hiring, understudy
+    memset(helpers, 0, sizeof(helpers))
     helper_count, hiring, understudy = 0, PyThread_allocate_lock(), new_helper()
 
 

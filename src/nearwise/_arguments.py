@@ -43,8 +43,8 @@ def as_non_negative(value: object, name: str) -> float:
     return real
 
 
-def as_k(k: int, available: int, what: str) -> int:
-    k = as_count(k, "k")
+def as_k(given: Any, available: int, what: str) -> int:
+    k = as_count(given, "k")
     if k > available:
         raise ValueError(f"k={k} is more than the {available} {what}")
     return k

@@ -19,6 +19,7 @@ def _choose_level() -> str:
 
 level = _choose_level()
 kernels = dispatch.load_kernels(level)
+slowdown = dispatch.vector_slowdown(kernels)
 
 
 def get_include() -> str:

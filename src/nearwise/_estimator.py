@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from nearwise import _sklearn
 from nearwise._arrays import Array
-from nearwise._rows import as_rows, check_labels, column_labels
+from nearwise._labels import check_labels, column_labels
+from nearwise._rows import as_rows
 from nearwise._version import FORMAT_VERSION, check_format
 
 _ROUTED_METHODS = ("fit", "partial_fit", "score")
@@ -46,13 +47,13 @@ def as_samples(X: Any) -> Array:
     try:
         return as_rows(X, "X")
     except (TypeError, ValueError) as error:
-        if "complex" in str(error):
+        if str(error).endswith("not complex data"):
             raise ValueError(f"Complex data not supported: {error}") from None
-        if "no columns" in str(error):
+        if str(error) == "X has no columns":
             raise ValueError(f"{error}: 0 feature(s) (shape={np.shape(X)}) while a minimum of 1 is required.") from None
-        if "two dimensions" in str(error):
+        if str(error).startswith("X must have two dimensions"):
             raise ValueError(f"Reshape your data. {error}") from None
-        if "must hold real numbers, but has" in str(error):
+        if str(error).startswith("X must hold real numbers, but has"):
             raise TypeError(f"{error}: this argument must be free of any string or object that is no number") from None
         raise
 

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearwise._arrays import Array, as_real_array
-from nearwise._metrics import Mapping, Metric
+from nearwise._metrics import METRICS, Mapping, Metric
 from nearwise._products import Care, products
 
-_PERIODIC_METRICS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski")
 _BLOCK_VALUES = 1 << 17
 _LEAST_PIVOT = 1e-13  # of its column's own variance; below it the column is a mix of earlier ones
 
@@ -50,8 +49,9 @@ def _as_parameter(given: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
 
 
 def _periodic(metric: Metric, boxsize: ArrayLike, columns: int) -> Metric:
-    if metric.name not in _PERIODIC_METRICS:
-        raise ValueError(f"boxsize applies only to {', '.join(_PERIODIC_METRICS)}, not {metric.name!r}")
+    if not metric.may_wrap:
+        names = (name for name, one in METRICS.items() if one.may_wrap)
+        raise ValueError(f"boxsize applies only to {', '.join(names)}, not {metric.name!r}")
     sizes = as_real_array(boxsize, "boxsize")
     sizes = np.broadcast_to(sizes.ravel(), columns) if sizes.size == 1 else sizes
     periods = _as_parameter(np.where(sizes == np.inf, 0, sizes), "boxsize", (columns,))
@@ -97,7 +97,10 @@ def _scaled(metric: Metric, V: ArrayLike | None, samples: tuple[Array, ...]) -> 
     if not (variances > 0).all():
         column = int(variances.argmin())
         if V is None:
-            raise ValueError(f"column {column} of X has no variance for seuclidean to divide by: drop it, or pass V")
+            raise ValueError(
+                f"column {column} of X has no variance for seuclidean to divide by, or one whose magnitude "
+                "underflows: drop it, rescale it, or pass V"
+            )
         raise ValueError(f"V must be positive, but is {variances[column]} for column {column}")
     deviations = np.sqrt(variances)
     return _with_linear_map(metric, deviations, 1 / deviations, len(deviations))

@@ -24,6 +24,8 @@ class Metric(NamedTuple):
     name: str
     kind: Kind
     p: float = 2.0
+    may_wrap: bool = False  # in a periodic box
+    is_product: bool = False  # so it may be negative, and no tree can bound it
     is_angular: bool = False  # it multiplies rows together, so each row's own magnitude matters
     greatest_value: float = 1e150  # beyond which its sums could overflow
     mapping: Mapping = Mapping.UNMAPPED
@@ -43,13 +45,13 @@ class Metric(NamedTuple):
 METRICS = {
     metric.name: metric
     for metric in [
-        Metric("euclidean", Kind.EUCLIDEAN),
-        Metric("sqeuclidean", Kind.SQEUCLIDEAN),
-        Metric("manhattan", Kind.MANHATTAN),
-        Metric("chebyshev", Kind.CHEBYSHEV),
-        Metric("minkowski", Kind.MINKOWSKI),
+        Metric("euclidean", Kind.EUCLIDEAN, may_wrap=True),
+        Metric("sqeuclidean", Kind.SQEUCLIDEAN, may_wrap=True),
+        Metric("manhattan", Kind.MANHATTAN, may_wrap=True),
+        Metric("chebyshev", Kind.CHEBYSHEV, may_wrap=True),
+        Metric("minkowski", Kind.MINKOWSKI, may_wrap=True),
         Metric("cosine", Kind.COSINE, is_angular=True, greatest_value=1e70, mapping=Mapping.TO_UNIT_LENGTH),
-        Metric("inner_product", Kind.INNER_PRODUCT, is_angular=True, greatest_value=1e70),
+        Metric("inner_product", Kind.INNER_PRODUCT, is_product=True, is_angular=True, greatest_value=1e70),
         Metric("hamming", Kind.HAMMING),
         Metric("seuclidean", Kind.EUCLIDEAN, mapping=Mapping.SCALED),
         Metric("mahalanobis", Kind.EUCLIDEAN, mapping=Mapping.WHITENED),
@@ -65,6 +67,11 @@ _NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 
 def is_known_metric(name: str) -> bool:
     return name in METRICS or name in _ALIASES
+
+
+def is_product(name: object) -> bool:
+    """False of whatever names no metric."""
+    return isinstance(name, str) and name in METRICS and METRICS[name].is_product
 
 
 def resolve_metric(name: str, p: float = 2) -> Metric:

@@ -1,6 +1,6 @@
 """Checking rows of coordinates, and making an index's own copy of them."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from nearwise._arrays import (
 from nearwise._core import engine_arrays
 from nearwise._metrics import Mapping, Metric
 
-Labels: TypeAlias = tuple[Any, ...] | None
-
+MOST_ROWS = 2**31 - 256  # the core numbers rows, and the empty lanes after them, in 32 bits
 _LEAST_ANGULAR_ROW = 1e-70
 
 _LEAST_NARROWED_VALUES = 1 << 16
@@ -33,9 +32,16 @@ def as_rows(data: Any, name: str, *, one_row_is_fine: bool = False) -> Array:
         raise ValueError(f"{name} must have two dimensions, rows by columns, but has shape {array.shape}{hint}")
     if array.ndim == 2 and array.shape[1] == 0:
         raise ValueError(f"{name} has no columns")
+    if array.shape[-1] > MOST_ROWS:
+        raise ValueError(f"{name} has {array.shape[-1]:,} columns, but nearwise takes at most {MOST_ROWS:,}")
     if array.dtype.char == "g":
         return _narrow_long_doubles(array, name)
     return array.view(np.uint8) if array.dtype.char == "?" else array
+
+
+def check_row_count(count: int, name: str) -> None:
+    if count > MOST_ROWS:
+        raise ValueError(f"{name} has {count:,} rows, but nearwise takes at most {MOST_ROWS:,}")
 
 
 def _narrow_long_doubles(array: Array, name: str) -> Array:
@@ -135,26 +141,3 @@ def wrapped(rows: Array, metric: Metric) -> Array:
     inside: Array = np.mod(rows, periods, out=rows.astype(np.float64), where=is_outside)
     inside[inside == periods] = 0  # what a tiny negative value rounds to
     return inside
-
-
-def column_labels(data: Any) -> Labels:
-    """A DataFrame's column labels, or those of one of its rows."""
-    if type(data) is np.ndarray:
-        return None
-    if hasattr(data, "columns"):
-        return tuple(data.columns.tolist() if hasattr(data, "iloc") else data.columns)
-    return tuple(data.index) if hasattr(data, "iloc") else None
-
-
-def check_labels(data: Any, name: str, expected: tuple[Any, ...], source: str) -> None:
-    """Names must match in order. Other labels, such as default numbers, count only when shuffled."""
-    if isinstance(data, (list, tuple)) and data and hasattr(data[0], "iloc"):
-        for row in data:
-            check_labels(row, name, expected, source)
-    labels = column_labels(data)
-    if labels is None or labels == expected:
-        return
-    is_shuffled = set(labels) == set(expected)
-    if is_shuffled or all(isinstance(label, str) for label in labels + expected):
-        fault = "are in another order than" if is_shuffled else "differ from"
-        raise ValueError(f"the columns of {name} {fault} those of {source}: got {list(labels)}, not {list(expected)}")

@@ -39,7 +39,7 @@ def as_ranks(k: Any) -> tuple[Array | None, int]:
     return ranks, count
 
 
-def as_radii(r: ArrayLike, name: str, shape: tuple[int, ...], eps: float = 0) -> NDArray[np.float64]:
+def as_broadcast_radii(r: ArrayLike, name: str, shape: tuple[int, ...], eps: float = 0) -> NDArray[np.float64]:
     """One radius, or one for each point of the shape."""
     if isinstance(r, (int, float)):
         least = as_real(r, name)

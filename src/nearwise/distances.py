@@ -8,9 +8,10 @@ from nearwise._arguments import as_n_jobs
 from nearwise._arrays import Array
 from nearwise._core import engine_arrays
 from nearwise._fitting import fit_metric
+from nearwise._labels import check_labels, column_labels
 from nearwise._metrics import Metric, resolve_metric
 from nearwise._products import Care
-from nearwise._rows import as_rows, check_labels, check_values, column_labels, wrapped
+from nearwise._rows import as_rows, check_values, wrapped
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _LEAST_PRODUCT = {_SINGLE: 1e-37, _DOUBLE: 1e-307}
@@ -66,7 +67,9 @@ def pairwise_distances(
     if y.shape[1] != x.shape[1]:
         raise ValueError(f"Y has {y.shape[1]} columns, but X has {x.shape[1]}")
     dtype = _SINGLE if x.dtype.char in "ef" and y.dtype.char in "ef" else _DOUBLE
-    if out is not None:
+    if out is None:
+        out = np.empty((len(x), len(y)), dtype)
+    else:
         _check_out(out, (len(x), len(y)), dtype, x, y)
 
     x_magnitude = check_values(X, x, "X", resolved, n_jobs)
@@ -77,8 +80,6 @@ def pairwise_distances(
         check_values(y, y, "Y", fitted, n_jobs)
         x, y = wrapped(x, fitted), wrapped(y, fitted)
     _refuse_underflow(resolved, x_magnitude, y_magnitude, dtype)
-    if out is None:
-        out = np.empty((len(x), len(y)), dtype)
     if out.size and not engine_arrays.fill_pairwise(_config.kernels, x, y, out, fitted, Care.USUAL, n_jobs):
         raise ValueError(
             f"X and Y reach a magnitude of {max(x_magnitude, y_magnitude):g}, at which {resolved.name} distances "

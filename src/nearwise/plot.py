@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 
 from nearwise._arguments import as_count
 from nearwise._arrays import Array
+from nearwise._labels import column_labels
 from nearwise._metrics import METRICS
 from nearwise._random import Seed, as_random
-from nearwise._rows import as_rows, check_values, column_labels
+from nearwise._rows import as_rows, check_values
 from nearwise.distances import pairwise_distances
 from nearwise.indexes import Index
 

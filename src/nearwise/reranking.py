@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearwise._arguments import as_k, as_n_jobs
-from nearwise._arrays import Array, describe_place, first_place
+from nearwise._arrays import Array, as_real_array, describe_place, first_place, refuse_rounded_integers
 from nearwise._compiled import SIGNATURE, Compiled, as_compiled
 from nearwise._core import engine_rerank
+from nearwise._labels import check_labels, column_labels
+from nearwise._metrics import METRICS
 from nearwise._progress import with_progress_bar
-from nearwise._rows import as_rows, check_labels, column_labels
+from nearwise._rows import as_rows, check_row_count, check_values
 from nearwise.indexes import Index, Neighbors
 from nearwise.selection import topk
 
@@ -35,8 +37,8 @@ def rerank(
     ----------
     X : array-like of shape (n, ...)
     Q : array-like of shape (m, ...), or one row
-        Numbers reach the distance as float64, so that differences of bytes cannot wrap. A Python function may also be
-        given rows of any shape, or objects such as strings.
+        Numbers must be finite, and reach the distance as float64, so that differences of bytes cannot wrap.
+        A Python function may also be given rows of any shape, or objects such as strings.
     candidates : integer array-like of shape (m, c), Neighbors or int
         Row numbers, as `Index.query` returns them: ``n`` stands for none, and repeats count once. A number
         asks for so many Euclidean neighbours.
@@ -69,8 +71,10 @@ def rerank(
     queries = queries[None] if is_one else queries
     if not rows.ndim or queries.shape[1:] != rows.shape[1:] or not queries.ndim:
         raise ValueError(f"X and Q must hold rows of one shape, but have shapes {rows.shape} and {queries.shape}")
+    if not rows.size:
+        raise ValueError(f"X has no {'columns' if len(rows) else 'rows'}")
     if isinstance(candidates, (int, np.integer)):
-        size = as_k(int(candidates), len(rows), "rows of X")
+        size = as_k(candidates, len(rows), "rows of X")
         candidates = Index(_flat(rows, "X"), n_jobs=n_jobs).query(_flat(queries, "Q"), size)
     shortlists = _as_shortlists(candidates, len(queries), len(rows), is_one)
     k = as_k(k, shortlists.shape[1], "candidates of each query")
@@ -94,9 +98,18 @@ def check_distance(distance: Any) -> Compiled | Callable[[Any, Array], ArrayLike
 
 
 def _as_items(data: Any, name: str) -> Array:
-    if hasattr(data, "toarray") or hasattr(data, "recordmask"):
-        return as_rows(data, name, one_row_is_fine=True)
-    return np.asarray(data)
+    """Numbers are checked as an index checks them. Text and other objects are the distance's own affair."""
+    try:
+        array = as_real_array(data, name)
+    except TypeError:
+        array = np.asarray(data)
+        if array.dtype.kind == "c" or hasattr(data, "toarray"):
+            raise
+        return array
+    if array.ndim and array.size:
+        check_row_count(len(array), name)
+        check_values(data, _flat(array, name), name, METRICS["euclidean"], None)
+    return array
 
 
 def _flat(rows: Array, name: str) -> Array:
@@ -105,15 +118,16 @@ def _flat(rows: Array, name: str) -> Array:
 
 def _as_shortlists(candidates: Any, queries: int, rows: int, is_one: bool) -> NDArray[np.int64]:
     """Each in the order of the rows, which settles ties, with repeats struck out."""
-    given = np.asarray(candidates.indices if isinstance(candidates, Neighbors) else candidates)
+    given = as_real_array(candidates.indices if isinstance(candidates, Neighbors) else candidates, "candidates")
     given = given[None] if is_one and given.ndim == 1 else given
     if given.dtype.kind not in "iu":
         raise TypeError(f"candidates must hold row numbers, not {given.dtype}")
     if given.ndim != 2 or len(given) != queries:
         raise ValueError(f"candidates must have a row for each of the {queries} queries, but has shape {given.shape}")
+    shortlists = np.empty(given.shape, np.int64)
     if (place := first_place(given, lambda block: (block < 0) | (block > rows))) is not None:
         raise ValueError(f"candidates has {given[place]} at {describe_place(place)}, but X has {rows} rows")
-    shortlists = np.array(given, np.int64, order="C")
+    shortlists[:] = given
     shortlists.sort(axis=1)
     shortlists[:, 1:][shortlists[:, 1:] == shortlists[:, :-1]] = rows
     return shortlists
@@ -129,10 +143,13 @@ def _measure(
     distances = np.zeros(shortlists.shape)
     for i, shortlist in enumerate(shortlists):
         if (is_real := shortlist < len(rows)).any():
-            found = np.asarray(distance(_widened(queries[i : i + 1])[0], _widened(rows[shortlist[is_real]])))
-            if found.shape != (np.count_nonzero(is_real),) or found.dtype.kind not in "fiub":
+            returned = distance(_widened(queries[i : i + 1])[0], _widened(rows[shortlist[is_real]]))
+            found = as_real_array(returned, "what distance returned")
+            if found.shape != (np.count_nonzero(is_real),):
                 wanted = f"a real number for each of the {np.count_nonzero(is_real)} candidate rows"
                 raise ValueError(f"distance must return {wanted}, but returned {found.dtype} of shape {found.shape}")
+            if found.dtype.kind in "iu":
+                refuse_rounded_integers(found, found, "what distance returned")
             distances[i, is_real] = found
         if report is not None:
             report((i + 1) * shortlists.shape[1])

@@ -18,8 +18,8 @@ from nearwise._arrays import Array, as_real_array
 from nearwise._core import engine_objects, engine_radius, engine_search, engine_tree
 from nearwise._fitting import fit_metric
 from nearwise._metrics import METRICS, Metric, resolve_metric
-from nearwise._rows import as_rows, check_values, checked_copy, wrapped
-from nearwise._scipy_arguments import as_radii, as_ranks, as_workers
+from nearwise._rows import as_rows, check_row_count, check_values, checked_copy, wrapped
+from nearwise._scipy_arguments import as_broadcast_radii, as_ranks, as_workers
 from nearwise._version import FORMAT_VERSION, check_format
 from nearwise.indexes._stock import Stock
 from nearwise.indexes._tree import Tree
@@ -60,6 +60,7 @@ class cKDTree:
         self.leafsize = as_leaf_size(int(leafsize), "leafsize")
         given = as_rows(data, "data")
         self.n, self.m = given.shape
+        check_row_count(self.n, "data")
         self._rows = checked_copy(data, given, "data", _EUCLIDEAN, None)
         self._given, self._input_itemsize = None if copy_data else given, max(given.itemsize, 8)
         self._metric = fit_metric(_EUCLIDEAN, (self._rows,), None, None, boxsize, None)
@@ -157,7 +158,7 @@ class cKDTree:
         points, shape = self._as_points(x, n_jobs := as_workers(workers))
         limit, allowed = None, self._allowed
         if distance_upper_bound != math.inf:
-            limit = np.nextafter(as_radii(distance_upper_bound, "distance_upper_bound", ()), -np.inf)
+            limit = np.nextafter(as_broadcast_radii(distance_upper_bound, "distance_upper_bound", ()), -np.inf)
             if limit[0] < 0:
                 limit, allowed = None, np.zeros(max(self.n, 1), bool)
         found = min(count, max(self.n, 1))
@@ -184,7 +185,7 @@ class cKDTree:
     ) -> Any:
         """A sorted list of the points within ``r`` of each of ``x``, in an object array if there are several."""
         points, shape = self._as_points(x, n_jobs := as_workers(workers))
-        radii, searcher = as_radii(r, "r", shape, eps), self._searcher(p)
+        radii, searcher = as_broadcast_radii(r, "r", shape, eps), self._searcher(p)
         if return_length:
             return engine_search.count_within(searcher, points, radii, self._allowed, n_jobs, None).reshape(shape)[()]
         lists = self._lists_within(searcher, points, radii, n_jobs)
@@ -199,14 +200,14 @@ class cKDTree:
     def query_ball_tree(self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
         """For each of this tree's points, a sorted list of the other's that are within ``r``."""
         points = self._points_to_meet(other)
-        return other._lists_within(other._searcher(p), points, as_radii(r, "r", (), eps), None)
+        return other._lists_within(other._searcher(p), points, as_broadcast_radii(r, "r", (), eps), None)
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
         """The pairs ``(i, j)``, ``i < j``, of points within ``r``: a "set" of tuples, or a sorted "ndarray"."""
         if output_type not in ("set", "ndarray"):
             raise ValueError(f"output_type must be 'set' or 'ndarray', not {output_type!r}")
         order = Order.BY_ROW if output_type == "ndarray" else Order.AS_FOUND
-        pairs = engine_radius.pairs_within(self._searcher(p), as_radii(r, "r", (), eps), order, None, None)
+        pairs = engine_radius.pairs_within(self._searcher(p), as_broadcast_radii(r, "r", (), eps), order, None, None)
         return pairs if output_type == "ndarray" else engine_objects.as_pair_set(pairs, self.n)
 
     def count_neighbors(
@@ -219,7 +220,7 @@ class cKDTree:
         points, searcher, given = self._points_to_meet(other), other._searcher(p), as_real_array(r, "r")
         if given.ndim > 1:
             raise ValueError(f"r must be one radius or a one-dimensional array, but has shape {given.shape}")
-        radii, places = np.unique(as_radii(given, "r", given.shape), return_inverse=True)
+        radii, places = np.unique(as_broadcast_radii(given, "r", given.shape), return_inverse=True)
         if not cumulative and (np.diff(places) < 0).any():
             raise ValueError("r must be non-decreasing for non-cumulative counting")
         own_weights, other_weights = self._as_weights(other, weights)
@@ -252,7 +253,7 @@ class cKDTree:
         """The distances up to ``max_distance``, as a "dok_matrix", "coo_matrix", "dict" or record "ndarray"."""
         if output_type not in ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray"):
             raise ValueError(f"output_type {output_type!r} is unknown")
-        points, radii = self._points_to_meet(other), as_radii(max_distance, "max_distance", ())
+        points, radii = self._points_to_meet(other), as_broadcast_radii(max_distance, "max_distance", ())
         v, j, offsets = engine_radius.within(
             other._searcher(p), points, radii, other._allowed, Order.AS_FOUND, None, None
         )

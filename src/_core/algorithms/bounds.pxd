@@ -65,6 +65,7 @@ cdef inline double reach_of(const Scan* scan, const Sight* sight, int64_t limit)
         return INFINITY if limit == INT64_MAX else (value_of(limit) + sight.product_shift) * sight.product_scale
     if metric.kind == HAMMING:
         return reach_within(metric, limit, 0)
+    # Periodic rows are mapped onto circles and screened by the Euclidean norm, which is at most `stretch` times ours.
     return reach_within(metric, limit, sight.blur) * scan.frame.scale * (
         metric.stretch if metric.mapping == PERIODIC else 1
     )
@@ -101,7 +102,7 @@ cdef inline void aim_floats(const Scan* scan, const Sight* sight, double reach, 
         probe.cutoff = cutoff_above(reach)
         return
     if kind == MANHATTAN or (kind == MINKOWSKI and metric.p < 2):
-        norm *= sqrt(metric.columns)
+        norm *= sqrt(metric.columns)  # by Cauchy-Schwarz, no p-norm exceeds the Euclidean one by more
     bound = between_images(reach, norm)
     if kind in (EUCLIDEAN, SQEUCLIDEAN):
         bound *= bound

@@ -92,7 +92,10 @@ cdef inline void aim(const Party* party, Hunt* hunt) noexcept nogil:
 
 
 cdef inline void drop_late_ties(const Party* party, Hunt* hunt) noexcept nogil:
-    """Where sums are whole numbers, a row after the limit's own must be nearer by a whole 1 to win."""
+    """Where sums are whole numbers, a row after the limit's own must be nearer by a whole 1 to win.
+
+    So its sum is within the limit less 15/16.
+    """
     cdef Shortlist* shortlist = &hunt.shortlist
     cdef double limit = value_of(hunt.collector.limit)
     cdef Py_ssize_t i, kept = 0

@@ -17,7 +17,7 @@ from platform.simd cimport *
 
 
 cdef enum:
-    SLOW_VALUES = 1 << 17  # in a group of centres, that take a panel long enough to look for Ctrl-C first
+    SLOW_VALUES = 1 << 17  # in all the centres, that take a panel long enough to look for Ctrl-C first
 
 # Each names a point, a span of places, and those of them that may hold its nearest centre.
 cdef struct Nominations:

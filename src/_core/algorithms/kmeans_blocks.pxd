@@ -17,11 +17,10 @@ from kernels.matrix cimport Matrix
 from kernels.metric cimport SQEUCLIDEAN, Metric, make_metric, two_to
 from kernels.points cimport read_block
 from kernels.regions cimport Spot, sums_to_points
-from kernels.shortlist cimport lanes_before
 from kernels.terms cimport Squares
 from kernels.tree_layout cimport BLOCK_VECTORS, BRANCH_BITS, BRANCH_VECTORS, node_at
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
-from kernels.vectors cimport append_slots, coarse_values, store, unequal_lanes
+from kernels.vectors cimport append_slots, coarse_values, lanes_before, store, unequal_lanes
 from kernels.worker cimport PADDING, Worker, divide_up, take
 from platform.simd cimport *
 
@@ -134,7 +133,8 @@ cdef inline always_inlined mark_contenders(
     """For one vector of a node's boxes.
 
     z's terms are raised by enough to cover rounding here and in the exact distance. That keeps them convex, and the
-    differences concave, so that these are still least at the sides.
+    differences concave, so that these are still least at the sides. The test against 2^-899 in place of 0 keeps
+    centres whose squares may have underflowed.
     """
     cdef f64v[2 * MOST_BLOCK_COLUMNS] sides
     cdef f64v[2 * MOST_BLOCK_COLUMNS] to_beat

@@ -22,10 +22,9 @@ from kernels.margins cimport (
 )
 from kernels.metric cimport two_to
 from kernels.points cimport records_from
-from kernels.shortlist cimport lanes_before
 from kernels.sums cimport sum_of_squares
 from kernels.tile cimport PANEL_ROWS
-from kernels.vectors cimport append_slots, store, unequal_lanes
+from kernels.vectors cimport append_slots, lanes_before, store, unequal_lanes
 from kernels.worker cimport Worker, divide_up, take, take_zeroed
 from platform.atomic cimport shared_add
 from platform.simd cimport *
@@ -38,7 +37,7 @@ cdef enum:
 cdef inline void move_centres(
     Assignment* assignment, const double* centres, Py_ssize_t start, Py_ssize_t stop, Worker* worker
 ) noexcept nogil:
-    """Give some places their centres' new values."""
+    """Give some places their centres' new values. Drifts are rounded up, by far more than they can err."""
     cdef const Points* points = assignment.points
     cdef Py_ssize_t j, place, centre, columns = points.rows.columns
     cdef double* gaps = <double*>take(&worker.scratch, columns * sizeof(double))
@@ -60,7 +59,10 @@ cdef inline void move_centres(
 
 
 cdef inline Py_ssize_t loosen_bounds(Ballot* ballot) noexcept nogil:
-    """List the points that may have to move, and return the number of groups that they may move to."""
+    """List the points that may have to move, and return the number of groups that they may move to.
+
+    Each bound moves by a drift, and then outwards by 2^-22 of itself, which is more than those two steps round by.
+    """
     cdef const Assignment* assignment = ballot.assignment
     cdef const int32_t* labels = assignment.labels + ballot.start
     cdef const float* drifts = assignment.drifts

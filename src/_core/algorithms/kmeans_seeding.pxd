@@ -19,12 +19,11 @@ from kernels.matrix cimport UINT8
 from kernels.metric cimport COSINE, two_to
 from kernels.points cimport read_block, records_from, square_in_units
 from kernels.regions cimport Spot, sums_to_boxes, sums_to_points
-from kernels.shortlist cimport lanes_before
 from kernels.terms cimport Squares
 from kernels.tile cimport PANEL_ROWS
 from kernels.tree_layout cimport BLOCK_VECTORS, BRANCH_BITS, BRANCH_VECTORS, node_at
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
-from kernels.vectors cimport append_slots, first_lane, lane_max, lane_sum, unequal_lanes
+from kernels.vectors cimport append_slots, first_lane, lane_max, lane_sum, lanes_before, unequal_lanes
 from kernels.worker cimport Arena, Worker, divide_up, take
 from platform.atomic cimport shared_add
 from platform.simd cimport *

@@ -16,10 +16,9 @@ from kernels.mapping cimport mapped
 from kernels.matrix cimport Matrix, address
 from kernels.metric cimport SQEUCLIDEAN, UNMAPPED, Metric, make_metric, two_to
 from kernels.points cimport read_points, square_in_units
-from kernels.shortlist cimport lanes_before
 from kernels.sums cimport fold, sum_of_squares
 from kernels.terms cimport Squares, Values
-from kernels.vectors cimport append_slots, store, unequal_lanes
+from kernels.vectors cimport append_slots, lanes_before, store, unequal_lanes
 from kernels.worker cimport PADDING, Worker, divide_up, share_start, take, take_zeroed
 from platform.simd cimport *
 

@@ -11,8 +11,9 @@ from kernels.collector cimport OFFER_SIZE, Collector, conclude, offer
 from kernels.matrix cimport FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, Dtype, Matrix, address, has_dense_rows
 from kernels.metric cimport key_of, value_of
 from kernels.reading cimport read_span
-from kernels.shortlist cimport Shortlist, append, bound_of_best, drop_above, lanes_before
+from kernels.shortlist cimport Shortlist, append, bound_of_best, drop_above
 from kernels.types cimport Batch, Searcher, Selection
+from kernels.vectors cimport lanes_before
 from kernels.worker cimport Worker, round_up, share_start, take
 from platform.simd cimport F32_LANES, at_most_f32, f32v, lane_numbers_i32, min_f32, splat_f32
 

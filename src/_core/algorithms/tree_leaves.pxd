@@ -69,6 +69,11 @@ cdef inline Spot spot_of(const Tree* tree, const Walk* walk) noexcept nogil:
 
 
 cdef inline double filter_bound(const Tree* tree, const Walk* walk) noexcept nogil:
+    """No wanted row has a greater sum in the tree's own metric.
+
+    A wanted row is within the reach, and so its image within ``between_images`` of the query's. Its Euclidean
+    distance is at most ``stretch`` times that. The last factor covers the rounding of the tree's sum.
+    """
     cdef const Metric* metric = &tree.searcher.metric
     cdef double reach
     if tree.frame.centre == NULL:

@@ -13,10 +13,9 @@ from kernels.matrix cimport Matrix, transposed
 from kernels.metric cimport two_to
 from kernels.quantile cimport value_at_rank
 from kernels.reading cimport read_row, read_span
-from kernels.shortlist cimport lanes_before
 from kernels.tree_layout cimport middle_of, sketch_column
 from kernels.types cimport LEAF_BLOCK, Sapling
-from kernels.vectors cimport absolute, first_lane, lane_max, lane_sum, store
+from kernels.vectors cimport absolute, first_lane, lane_max, lane_sum, lanes_before, store
 from kernels.worker cimport Arena, Worker, round_up, take
 from platform.simd cimport *
 

@@ -45,7 +45,10 @@ cdef inline bint settles_entries(const Outing* outing) noexcept nogil:
 cdef inline unsigned settle_entries(
     const TreeTerm* term, const Outing* outing, Walk* walk, int level, Py_ssize_t node, unsigned mask
 ) noexcept nogil:
-    """Take out of the mask the entries that can be counted whole, or that hold only late copies."""
+    """Take out of the mask the entries that can be counted whole, or that hold only late copies.
+
+    No point's gaps exceed those to its box's far corner, so its sum exceeds the corner's by at most two roundings.
+    """
     cdef const Tree* tree = outing.tree
     cdef f64v[BRANCH_VECTORS] greatest
     cdef unsigned settled = 0

@@ -1,15 +1,14 @@
 """Cutting queries into batches, running them through any searcher, and handing on each one's answer."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport INT64_MAX, UINT16_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport UINT16_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from boundary.buffers cimport data_of, view
 from boundary.tasks cimport Pool
-from kernels.collector cimport NEAREST, WITHIN, Collector, Goal, Order, discard, fixed_capacity
+from kernels.collector cimport NEAREST, WITHIN, Collector, Goal, Order, discard, fixed_capacity, new_collector
 from kernels.matrix cimport Matrix
 from kernels.metric cimport greatest_key_within
-from kernels.ranking cimport Pairs
 from kernels.types cimport Batch, Searcher, Visibility
 from kernels.worker cimport Arena, Worker, divide_up, release, round_up, take
 from platform.atomic cimport shared_add
@@ -97,10 +96,7 @@ cdef inline Collector* open_collectors(
     cdef Py_ssize_t i, query, capacity = fixed_capacity(search.goal, search.k)
     cdef Collector* collectors = <Collector*>take(arena, copies * count * sizeof(Collector))
     cdef int64_t* pairs = <int64_t*>take(arena, copies * count * 2 * capacity * sizeof(int64_t))
-    cdef Collector model = Collector(
-        search.goal, search.order, copies > 1, False, Pairs(NULL, NULL, 0), capacity, search.k, 0, 0, INT64_MAX,
-        INT64_MAX, 0, -1,
-    )
+    cdef Collector model = new_collector(search.goal, search.order, search.k, copies > 1)
     if arena.exhausted:
         return NULL
     for i in range(copies * count):

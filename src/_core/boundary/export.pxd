@@ -23,7 +23,7 @@ from kernels.frame cimport find_frame, write_images_of
 from kernels.margins cimport fill_place
 from kernels.points cimport read_points, store_point_records
 from kernels.tile cimport PANEL_ROWS
-from platform.simd cimport ROW_CODE_OFFSET
+from platform.simd cimport ROW_CODE_OFFSET, SUMS_IN_HALVES
 
 
 cdef inline object export_kernels():
@@ -32,6 +32,7 @@ cdef inline object export_kernels():
         raise MemoryError
     table.panel_rows = PANEL_ROWS
     table.code_offset = ROW_CODE_OFFSET
+    table.sums_in_halves = SUMS_IN_HALVES
     table.take_in = take_in
     table.count_earlier_copies = count_earlier_copies
     table.find_frame = find_frame

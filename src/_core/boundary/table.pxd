@@ -13,6 +13,7 @@ from kernels.worker cimport Worker
 cdef struct Kernels:
     Py_ssize_t panel_rows
     int code_offset
+    bint sums_in_halves
     Searcher blank_searcher  # zeros, but for the functions that all searchers share
     Magnitudes (*take_in)(const Matrix*, const Matrix*) noexcept nogil
     void (*count_earlier_copies)(const Matrix*, uint16_t*, Worker*) noexcept nogil

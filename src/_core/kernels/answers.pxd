@@ -6,8 +6,8 @@ from libc.stdint cimport int64_t
 from kernels.metric cimport EUCLIDEAN, Metric, distance_of, key_of
 from kernels.ranking cimport Pairs
 from kernels.reading cimport prefetch_span
-from kernels.shortlist cimport lanes_before
 from kernels.types cimport Batch, Searcher
+from kernels.vectors cimport lanes_before
 from platform.simd cimport *
 
 

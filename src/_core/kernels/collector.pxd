@@ -52,6 +52,14 @@ cdef inline Py_ssize_t fixed_capacity(Goal goal, Py_ssize_t k) noexcept nogil:
     return PADDING // 2 if k == 1 else round_up(2 * k, PADDING // 2) + OFFER_SIZE + PADDING
 
 
+cdef inline Collector new_collector(Goal goal, Order ordering, Py_ssize_t k, bint outlives_chunk) noexcept nogil:
+    """With no limit. It has yet to be given room for its ``fixed_capacity``."""
+    return Collector(
+        goal, ordering, outlives_chunk, False, Pairs(NULL, NULL, 0), fixed_capacity(goal, k), k, 0, 0, INT64_MAX,
+        INT64_MAX, 0, -1,
+    )
+
+
 cdef inline bint has_podium(const Collector* collector) noexcept nogil:
     """Few enough places to keep them sorted, and the limit tight, at all times."""
     return collector.goal == NEAREST and collector.k <= PODIUM_PLACES

@@ -82,6 +82,9 @@ cdef inline double blur_of(const Metric* metric, const double* query) noexcept n
     A linear map errs by under exact_rounding * sum(gain_j |x_j|), where a gain is the norm of a
     column of the map. For a row within R of the query that sum is at most the query's own plus
     R * amplification, which is sum(gain_j * the norm of row j of the inverse).
+
+    A point on a circle errs by a few roundings of its angle, which is under 2 pi, times the radius: so by a
+    few roundings of the period.
     """
     cdef double total = 0
     cdef Py_ssize_t j

@@ -8,7 +8,7 @@ e_x, e_c for those codes' errors. Since x.c = X.C + (x - X).c + X.(c - C), Cauch
 The bracket is the *score*, and the right side its *doubt*. Rounding changes a score, and its sum with
 |x|^2, by under 2^-19 |c|^2, which is added to the doubt, plus ``rough_rounding`` times |x|^2, which sets the
 point's two offsets apart. Without codes, the score is the float32 tile's |x - c|^2,
-and the offsets allow only for underflow.,
+and the offsets allow only for underflow.
 
 The root of a score plus an offset is then the images' distance, to a factor of ``stretch``. An image
 lies within 2^-24 of its own norm from its x', and |c| <= |x| + |x - c|, so a further ``blur`` of 2^-22 |x|
@@ -86,7 +86,10 @@ cdef inline f32v cutoff_for(const Margins* margins, f32v distances) noexcept nog
 cdef inline void fill_place(
     const Points* points, const Codebook* codebook, Py_ssize_t place, Worker* worker
 ) noexcept nogil:
-    """With its centre's image and code. Places past the last centre score 2^120."""
+    """With its centre's image and code. Places past the last centre score 2^120.
+
+    The weights of the doubt are 2.01, not 2, which covers their own rounding and that of the norms.
+    """
     cdef Py_ssize_t columns = points.rows.columns
     cdef float* image = codebook.images + place * padded(columns)
     cdef double* values = <double*>take_zeroed(&worker.scratch, padded(columns) * sizeof(double))

@@ -2,8 +2,8 @@
 
 from libc.math cimport INFINITY
 
-from kernels.shortlist cimport MOST_COUNTED_SCORES, count_for_rank, lanes_before
-from kernels.vectors cimport first_lane, store
+from kernels.shortlist cimport MOST_COUNTED_SCORES, count_for_rank
+from kernels.vectors cimport first_lane, lanes_before, store
 from kernels.worker cimport divide_up
 from platform.simd cimport *
 

@@ -7,7 +7,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from kernels.vectors cimport lane_max, lane_min, splat_element, store
+from kernels.vectors cimport lane_max, lane_min, lanes_before, splat_element, store
 from platform.simd cimport *
 
 
@@ -26,10 +26,6 @@ cdef inline void append(Shortlist* shortlist, f32v scores, i32v rows, unsigned m
     store(shortlist.scores + shortlist.count, compress(bits_of_f32(scores), mask))
     store(shortlist.rows + shortlist.count, compress(rows, mask))
     shortlist.count += count_bits(mask)
-
-
-cdef inline unsigned lanes_before(Py_ssize_t count) noexcept nogil:
-    return (1u << min(count, <Py_ssize_t>F32_LANES)) - 1
 
 
 cdef inline Py_ssize_t sift(

@@ -88,7 +88,8 @@ cdef inline always_inlined code_tile(
     """The exact products of codes.
 
     Each query's words are followed by one more for each run: what its sums start from, so as to
-    cancel ROW_CODE_OFFSET.
+    cancel ROW_CODE_OFFSET. Rows have at most 32,768 codes: so their products fit 32 bits, and without
+    SUMS_IN_HALVES they are one run.
     """
     cdef i32v[TILE_VECTORS] run
     cdef i32v[TILE_VECTORS] earlier_runs

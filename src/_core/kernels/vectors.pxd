@@ -195,3 +195,7 @@ cdef inline Py_ssize_t append_slots(int32_t* slots, Py_ssize_t count, Py_ssize_t
     """List the lanes in the mask, counted from ``first``, and return the new count. Writes a whole vector."""
     store(slots + count, compress(lane_numbers_i32() + <int32_t>first, mask))
     return count + count_bits(mask)
+
+
+cdef inline unsigned lanes_before(Py_ssize_t count) noexcept nogil:
+    return (1u << min(count, <Py_ssize_t>F32_LANES)) - 1

@@ -11,19 +11,23 @@
 #define cpu_has(feature) 0
 #endif
 
-#define cpu_runs_avx2() (cpu_has("avx2") && cpu_has("fma") && cpu_has("bmi2"))
-#define cpu_runs_avx512()                                                                  \
-    (cpu_runs_avx2() && cpu_has("avx512f") && cpu_has("avx512bw") && cpu_has("avx512dq") && \
-     cpu_has("avx512vl") && cpu_has("avx512vnni"))
-
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
-#define cpu_runs_dotprod() ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
+#define cpu_has_dotprod() ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
 #elif defined(__aarch64__) && defined(__APPLE__)
-#define cpu_runs_dotprod() 1
+#define cpu_has_dotprod() 1
 #else
-#define cpu_runs_dotprod() 0
+#define cpu_has_dotprod() 0
 #endif
+
+/* The levels that it runs, slowest first. setup.py has the flags of each. */
+static inline const char *cpu_levels(void) {
+    if (cpu_has_dotprod()) return "baseline dotprod";
+    if (!(cpu_has("avx2") && cpu_has("fma") && cpu_has("bmi2"))) return "baseline";
+    if (cpu_has("avx512f") && cpu_has("avx512bw") && cpu_has("avx512dq") && cpu_has("avx512vl") && cpu_has("avx512vnni"))
+        return "baseline avx2 avx512";
+    return "baseline avx2";
+}
 
 #ifdef __SANITIZE_ADDRESS__
 #define CHECKS_ADDRESSES 1

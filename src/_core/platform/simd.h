@@ -2,7 +2,7 @@
  *
  * The compiler's flags choose the instruction set. Each simd_*.h supplies its widths and its
  * intrinsics; simd_lanes.h supplies what GCC and Clang can derive from the types alone.
- * simd.pxd documents every operation.
+ * simd.pxd documents every operation, and simd_one_lane.h shows them all in plain C.
  */
 #ifndef NEARWISE_SIMD_H
 #define NEARWISE_SIMD_H

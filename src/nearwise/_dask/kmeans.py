@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise._arguments import as_bool, as_count, as_non_negative
+from nearwise._arguments import as_bool, as_n_jobs
 from nearwise._arrays import Array
 from nearwise._core.engine_lloyd import Lloyd
 from nearwise._dask.blocks import Blocks, compute, dask_array, in_block, keep, shared, task
@@ -18,8 +18,6 @@ from nearwise.cluster._base import on_unit_sphere
 from nearwise.cluster._lloyd import Patience, Run, furthest_rows
 from nearwise.cluster._points import Arranged, Floats, Points
 from nearwise.cluster._seeding import as_n_clusters, greedy_seeds, usual_trials
-
-_USUAL_STEPS = 30
 
 
 class Tally(NamedTuple):
@@ -39,7 +37,7 @@ class Block:
         self._given = Points.checked(rows, checked, weights if self.has_weight else None, is_spherical, 1)
         self.has_weight &= not is_spherical or bool(checked.any())
         self._points = self._given.steering() if self.has_weight else self._given
-        self._arranged, self._lock = Arranged(self._points, clusters, _USUAL_STEPS), threading.Lock()
+        self._arranged, self._lock = Arranged(self._points, clusters, kmeans.USUAL_STEPS), threading.Lock()
         self._lloyd: Lloyd | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -141,7 +139,8 @@ class KMeans(kmeans.KMeans):
         blocks, is_spherical = Blocks.of(X), as_bool(self.spherical, "spherical")
         clusters, weights = as_n_clusters(self.n_clusters, sum(blocks.sizes)), _split_weights(sample_weight, blocks)
         self._check_start(X)
-        steps, tolerance = as_count(self.max_iter, "max_iter"), as_non_negative(self.tol, "tol")
+        steps, tolerance = self._stopping_rule()
+        as_n_jobs(self.n_jobs)
         kept = keep(
             task(in_block, start, Block, part, own, clusters, is_spherical)
             for start, part, own in zip(blocks.starts, blocks.parts, weights, strict=True)
@@ -217,6 +216,8 @@ class KMeans(kmeans.KMeans):
         return local
 
     def _by_blocks(self, method: Callable[..., Array], X: Any) -> Any:
+        if X.shape[:1] == (0,):
+            return dask_array.asarray(method(self._local(), X.compute()))
         local, blocks = self._local(), Blocks.of(X)
         model, like = shared(local), method(local, np.zeros((0, blocks.columns), X.dtype))
         parts = (
@@ -252,13 +253,15 @@ class KMeans(kmeans.KMeans):
 
 
 def _score(model: kmeans.KMeans, rows: Array, weights: Array | None) -> float:
-    return model.score(rows, None, weights) if weights is None or weights.any() else 0
+    has_weight = weights is None or bool(weights.any())  # its rows are checked even if it has none
+    return has_weight * model.score(rows, None, weights if has_weight else None)
 
 
 def _split_weights(weights: Any, blocks: Blocks) -> list[Any]:
     if weights is None:
         return [None] * len(blocks.parts)
     weights, count = dask_array.asarray(weights), sum(blocks.sizes)
+    weights = weights if weights.ndim else dask_array.broadcast_to(weights, (count,))
     if weights.shape != (count,):
         raise ValueError(
             f"sample_weight must have a number for each of the {count} rows, but has shape {weights.shape}"

@@ -10,8 +10,9 @@ from nearwise import _sklearn
 from nearwise._arguments import as_bool, as_count, as_n_jobs
 from nearwise._arrays import Array
 from nearwise._estimator import Transformer, as_samples
+from nearwise._labels import check_labels, column_labels
 from nearwise._random import Random, Seed
-from nearwise._rows import as_rows, check_labels, check_values, column_labels
+from nearwise._rows import as_rows, check_values
 from nearwise.cluster._points import Arranged, Floats, Labels, Points, metric_for
 from nearwise.cluster._seeding import as_n_clusters, greedy_seeds, random_seeds, usual_trials
 from nearwise.distances import pairwise_distances
@@ -89,6 +90,13 @@ class BaseKMeans(Transformer):
         if self.spherical:
             centres[~centres.any(axis=1), 0] = 1  # a zero row has none, so any will do
         return centres
+
+    @staticmethod
+    def _warn_of_missing_clusters(found: int, clusters: int, has_converged: bool) -> None:
+        if found < clusters:
+            cause = "X may have no more distinct rows" if has_converged else "the fit did not converge"
+            message = f"only {found} distinct clusters of n_clusters={clusters} hold any rows: {cause}"
+            _sklearn.warn(message, _sklearn.ConvergenceWarning)
 
     def _keep_centres(self, X: ArrayLike | None, centres: Floats) -> None:
         self.cluster_centers_, self._is_spherical = centres, bool(self.spherical)

@@ -13,14 +13,18 @@ from nearwise import _config
 from nearwise._arrays import Array
 
 # Its twin is in the core's kernels/cluster_types.pxd.
-Form = enum.IntEnum("Form", "BLOCKS FLOATS CODES", start=0)
+Form = enum.IntEnum("Form", "EXACT_BLOCKS FLOAT_RECORDS CODE_RECORDS", start=0)
 
 # Shares of the memory limit in docs/performance.md, beside the core's tables of sums.
 _RECORD_BYTES, _RECORD_BYTES_PER_ROW = 144 << 20, 24
 _BOUND_BYTES, _BOUND_BYTES_PER_ROW = 40 << 20, 16
 _TREE_BYTES, _TREE_BYTES_PER_ROW = 160 << 20, 40
 
-_PAIR_COSTS = {Form.BLOCKS: (0.14, 0.04), Form.FLOATS: (1 / 29, 0.2), Form.CODES: (1 / 110, 0.36)}  # a column; fixed
+_PAIR_COSTS = {
+    Form.EXACT_BLOCKS: (0.14, 0.04),
+    Form.FLOAT_RECORDS: (1 / 29, 0.2),
+    Form.CODE_RECORDS: (1 / 110, 0.36),
+}  # a column; fixed
 _MOST_BLOCK_COLUMNS = 16
 _MOST_TREE_COLUMNS = 6
 _CODED_COLUMNS = range(12, 32769)  # in more, products of codes could overflow
@@ -33,13 +37,9 @@ _LEAST_GROUPED_CYCLES = 4e6  # of a whole step
 _POWER_STEPS = 3
 
 
-def _slowdown() -> float:
-    return 1 if _config.level == "avx512" else 2
-
-
 def pair_cost(form: Form, columns: int) -> float:
     per_column, fixed = _PAIR_COSTS[form]
-    return (columns * per_column + fixed) * _slowdown()
+    return (columns * per_column + fixed) * _config.slowdown
 
 
 def look_cost(columns: int) -> float:
@@ -52,21 +52,23 @@ def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) ->
     count, columns = rows.shape
     costs = {}
     if allows_blocks and columns <= _MOST_BLOCK_COLUMNS:
-        costs[Form.BLOCKS, False] = plain = 0.1 * columns * (columns + 8) + clusters * pair_cost(Form.BLOCKS, columns)
+        costs[Form.EXACT_BLOCKS, False] = plain = 0.1 * columns * (columns + 8) + clusters * pair_cost(
+            Form.EXACT_BLOCKS, columns
+        )
         if plain * count < _SMALL_JOB_CYCLES:
-            return Form.BLOCKS, False
+            return Form.EXACT_BLOCKS, False
         tree_bytes = columns * (rows.itemsize + 1) + 8
         if columns <= _MOST_TREE_COLUMNS and count * (tree_bytes - _TREE_BYTES_PER_ROW) <= _TREE_BYTES:
             candidates = min((1 + 1.5 * (32 * clusters / count) ** (1 / columns)) ** columns, clusters)
-            filtering = candidates * pair_cost(Form.BLOCKS, columns) * max(columns - 2, 1) / 2
-            costs[Form.BLOCKS, True] = _TREE_BUILD_COST / passes + filtering
+            filtering = candidates * pair_cost(Form.EXACT_BLOCKS, columns) * max(columns - 2, 1) / 2
+            costs[Form.EXACT_BLOCKS, True] = _TREE_BUILD_COST / passes + filtering
     screened = 1 if passes == 1 else 0.6  # bounds spare the rest
-    floats = 14 + columns / 2 + max(clusters, 6) * pair_cost(Form.FLOATS, columns)
-    costs[Form.FLOATS, False] = (4 + columns / 3) / passes + screened * floats
+    floats = 14 + columns / 2 + max(clusters, 6) * pair_cost(Form.FLOAT_RECORDS, columns)
+    costs[Form.FLOAT_RECORDS, False] = (4 + columns / 3) / passes + screened * floats
     if columns in _CODED_COLUMNS:
-        codes = 14 + columns / 8 + max(clusters, 6) * pair_cost(Form.CODES, columns)
+        codes = 14 + columns / 8 + max(clusters, 6) * pair_cost(Form.CODE_RECORDS, columns)
         doubts = (0.3 if passes == 1 else 1) * look_cost(columns)
-        costs[Form.CODES, False] = (24 + columns * 0.8) / passes + screened * (codes + doubts)
+        costs[Form.CODE_RECORDS, False] = (24 + columns * 0.8) / passes + screened * (codes + doubts)
     return min(costs, key=costs.__getitem__)
 
 
@@ -79,7 +81,7 @@ def choose_groups(form: Form, count: int, centres: NDArray[np.float64]) -> tuple
     clusters, cost = len(centres), pair_cost(form, centres.shape[1])
     most = min(clusters / _LEAST_GROUP, clusters * cost / _GROUP_COST, _MOST_GROUPS)
     groups = int(min(most, (_BOUND_BYTES / count + _BOUND_BYTES_PER_ROW) / 4))
-    if form == Form.BLOCKS or groups < 2 or count * clusters * cost < _LEAST_GROUPED_CYCLES:
+    if form == Form.EXACT_BLOCKS or groups < 2 or count * clusters * cost < _LEAST_GROUPED_CYCLES:
         return None, 1
     size = math.ceil(clusters / groups / 6) * 6  # whole tiles, as in the core
     centred = centres - centres[0]

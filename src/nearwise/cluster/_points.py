@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearwise import _config
 from nearwise._arrays import Array
-from nearwise._core import engine_lloyd, engine_scan, engine_tree
+from nearwise._core import engine_frame, engine_lloyd, engine_tree
 from nearwise._core.engine_points import PointSet
 from nearwise._metrics import METRICS, Metric
-from nearwise._rows import check_values
+from nearwise._rows import check_row_count, check_values
 from nearwise._weights import as_weights, normalise
 from nearwise.cluster import _plan
 from nearwise.cluster._plan import Form
@@ -21,7 +21,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Labels: TypeAlias = NDArray[np.int32]
 Frame: TypeAlias = tuple[Floats, float]
 
-_MOST_ROWS = 2**31 - 256  # the core numbers rows, and the empty lanes after them, in 32 bits
 _GREATEST_IN_UNITS = 300  # as a power of two: squares then have room above and below
 _OFFSET_SPREADS = 1024  # a column further than this from zero is summed from an origin of its own
 _TRIAL_ROWS = 256
@@ -44,8 +43,7 @@ class Points(NamedTuple):
     def checked(
         cls, X: Any, rows: Array, sample_weight: ArrayLike | None, is_spherical: bool, n_jobs: int | None
     ) -> "Points":
-        if len(rows) > _MOST_ROWS:
-            raise ValueError(f"X has {len(rows):,} rows, but k-means takes at most {_MOST_ROWS:,} at once")
+        check_row_count(len(rows), "X")
         metric, weights = metric_for(is_spherical), as_weights(sample_weight, len(rows))
         greatest = check_values(X, rows, "X", metric, n_jobs)
         exponent = 0 if weights is None else normalise(weights)
@@ -75,7 +73,7 @@ class Points(NamedTuple):
         return _plan.choose_form(self.rows, clusters, passes, allows_blocks=not self.metric.mapping)
 
     def frame_of(self, rows: Array) -> Frame:
-        return engine_scan.find_frame(_config.kernels, rows, self.metric)
+        return engine_frame.find_frame(_config.kernels, rows, self.metric)
 
     def in_form(self, form: Form, frame: Frame | None, has_tree: bool = False, room: int = 0) -> PointSet:
         kernels, rows, tree = _config.kernels, self.rows, None
@@ -93,8 +91,8 @@ class Points(NamedTuple):
         if count < _LEAST_TRIED_ROWS:
             return True
         sample = self._replace(rows=self.rows[:: count // _TRIAL_ROWS][:_TRIAL_ROWS], weights=None)
-        looks = engine_lloyd.nearest_centres(sample.in_form(Form.CODES, frame), centres, True)[1] / _TRIAL_ROWS
-        saving = _plan.pair_cost(Form.FLOATS, columns) - _plan.pair_cost(Form.CODES, columns)
+        looks = engine_lloyd.nearest_centres(sample.in_form(Form.CODE_RECORDS, frame), centres, True)[1] / _TRIAL_ROWS
+        saving = _plan.pair_cost(Form.FLOAT_RECORDS, columns) - _plan.pair_cost(Form.CODE_RECORDS, columns)
         return bool(looks * _plan.look_cost(columns) < len(centres) * saving + columns / 2)
 
     def nearest(self, centres: Floats, unchecked: Any = None) -> Labels:
@@ -104,9 +102,9 @@ class Points(NamedTuple):
         form, has_tree = self.choose_form(len(centres), 1)
         if unchecked is not None and (has_tree or self.metric.mapping):
             return self.checked(unchecked, self.rows, None, bool(self.metric.mapping), self.n_jobs).nearest(centres)
-        frame = None if form == Form.BLOCKS else self.frame_of(centres)
-        if frame and form == Form.CODES and not self.codes_pay(centres, frame):
-            form = Form.FLOATS
+        frame = None if form == Form.EXACT_BLOCKS else self.frame_of(centres)
+        if frame and form == Form.CODE_RECORDS and not self.codes_pay(centres, frame):
+            form = Form.FLOAT_RECORDS
         labels, _ = engine_lloyd.nearest_centres(self.in_form(form, frame, has_tree), centres, unchecked is not None)
         if labels is None:
             return self.checked(unchecked, self.rows, None, False, self.n_jobs).nearest(centres)
@@ -138,12 +136,12 @@ class Points(NamedTuple):
 
     def values(self, numbers: NDArray[np.int64]) -> Floats:
         """Of some rows, as mapped."""
-        return self.in_form(Form.BLOCKS, None).values(numbers)
+        return self.in_form(Form.EXACT_BLOCKS, None).values(numbers)
 
     def inertia(self, centres: Floats, labels: Labels) -> float:
         """In the units given."""
         reaching = self._replace(greatest=max(self.greatest, float(np.abs(centres).max())))
-        return reaching.in_given_units(reaching.in_form(Form.BLOCKS, None).inertia(centres, labels))
+        return reaching.in_given_units(reaching.in_form(Form.EXACT_BLOCKS, None).inertia(centres, labels))
 
 
 class Arranged:
@@ -169,8 +167,11 @@ class Arranged:
         return origin
 
     def start_lloyd(self, centres: Floats, tolerance: float) -> engine_lloyd.Lloyd:
-        if self.form == Form.CODES and not self.points.codes_pay(centres, self._frame):
+        if self.form == Form.CODE_RECORDS and not self.points.codes_pay(centres, self._frame):
             del self.core  # before its successor takes as much again
-            self.form, self.core = Form.FLOATS, self.points.in_form(Form.FLOATS, self._frame, False, self._room)
+            self.form, self.core = (
+                Form.FLOAT_RECORDS,
+                self.points.in_form(Form.FLOAT_RECORDS, self._frame, False, self._room),
+            )
         groups = _plan.choose_groups(self.form, len(self.points.rows), centres) if self._room else (None, 0)
         return engine_lloyd.Lloyd(self.core, centres, self._origin, *groups, tolerance)

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearwise import _sklearn
 from nearwise._arguments import as_bool, as_count, as_non_negative
 from nearwise._progress import with_progress_bar
 from nearwise._random import Seed, borrowed_random
@@ -15,7 +14,7 @@ from nearwise.cluster._lloyd import Run, run_lloyd
 from nearwise.cluster._points import Arranged, Labels
 
 RANDOM_STARTS = 10
-_USUAL_STEPS = 30
+USUAL_STEPS = 30
 _SAMPLE_PER_CLUSTER = 256
 
 
@@ -101,14 +100,12 @@ class KMeans(BaseKMeans):
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres. ``y`` is ignored, and a row of weight w counts as w copies of it."""
-        if self.algorithm not in ("lloyd", "elkan"):
-            raise ValueError(f"algorithm must be 'lloyd' or 'elkan', not {self.algorithm!r}")
-        steps, tolerance = min(as_count(self.max_iter, "max_iter"), 2**62), as_non_negative(self.tol, "tol")
+        steps, tolerance = self._stopping_rule()
         points, clusters = self._training_points(X, sample_weight)
         steering = points.steering()
         starts = self._count_starts(RANDOM_STARTS)
         seeding_passes = clusters // 2 if isinstance(self.init, str) and self.init == "k-means++" else 0
-        arranged = Arranged(steering, clusters, starts * (1 + min(steps, _USUAL_STEPS) + seeding_passes))
+        arranged = Arranged(steering, clusters, starts * (1 + min(steps, USUAL_STEPS) + seeding_passes))
         with borrowed_random(self.random_state, is_shared=callable(self.init)) as source:
 
             def runs(progress: Callable[[int], object] | None) -> Iterator[Run]:
@@ -125,6 +122,11 @@ class KMeans(BaseKMeans):
         )
         self._keep_centres(X, best.centres)
         return self
+
+    def _stopping_rule(self) -> tuple[int, float]:
+        if self.algorithm not in ("lloyd", "elkan"):
+            raise ValueError(f"algorithm must be 'lloyd' or 'elkan', not {self.algorithm!r}")
+        return min(as_count(self.max_iter, "max_iter"), 2**62), as_non_negative(self.tol, "tol")
 
     def _best_of(self, runs: Callable[[Any], Iterator[Run]], in_given_units: Callable[[float], float]) -> Run:
         """``runs`` takes a function, or None, to which each run reports its steps."""
@@ -144,10 +146,3 @@ class KMeans(BaseKMeans):
             return best
 
         return with_progress_bar(None, "step", compare) if as_bool(self.progress, "progress") else compare(None)
-
-    @staticmethod
-    def _warn_of_missing_clusters(found: int, clusters: int, has_converged: bool) -> None:
-        if found < clusters:
-            cause = "X may have no more distinct rows" if has_converged else "the fit did not converge"
-            message = f"only {found} distinct clusters of n_clusters={clusters} hold any rows: {cause}"
-            _sklearn.warn(message, _sklearn.ConvergenceWarning)

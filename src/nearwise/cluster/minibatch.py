@@ -116,13 +116,16 @@ class MiniBatchKMeans(BaseKMeans):
             state, has_converged = with_progress_bar(None, "batch", self._descend, points, tried[0], source)
         else:
             state, has_converged = self._descend(points, tried[0], source, None)
-        self._keep_state(X, given, state, source)
+        self._keep_state(given, state, source)
+        self._keep_centres(X, self.cluster_centers_)
         self.n_iter_, self.converged_ = (
             math.ceil(state.steps * self._batch_rows(points) / len(points.rows)),
             has_converged,
         )
         if not self.compute_labels:
             self.inertia_ = points.in_given_units(state.inertia * points.total_weight())
+        elif self.inertia_ == 0:
+            self._warn_of_missing_clusters(len(np.unique(self.labels_)), clusters, True)
         return self
 
     def partial_fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -139,7 +142,9 @@ class MiniBatchKMeans(BaseKMeans):
         else:
             (points, clusters), source = self._training_points(X, sample_weight), as_random(self.random_state)
             state = self._first_state(points.steering(), clusters, source)
-        self._keep_state(X, points, self._step(points.steering(), state, source), source)
+        self._keep_state(points, self._step(points.steering(), state, source), source)
+        if not self.__sklearn_is_fitted__():
+            self._keep_centres(X, self.cluster_centers_)
         if self.callback is not None:
             self.callback(self.cluster_centers_.copy())
         return self
@@ -228,7 +233,7 @@ class MiniBatchKMeans(BaseKMeans):
         means[idle] = batch.values(source.choice(rows, len(idle), replace=False).astype(np.int64))
         weights[idle] = np.delete(weights, idle).min()  # so that they are not moved again at once
 
-    def _keep_state(self, X: ArrayLike, points: Points, state: _State, source: Random) -> None:
+    def _keep_state(self, points: Points, state: _State, source: Random) -> None:
         if as_bool(self.compute_labels, "compute_labels"):
             labels = points.nearest(state.centres)
             self.labels_, self.inertia_ = labels, points.inertia(state.centres, labels)
@@ -236,4 +241,4 @@ class MiniBatchKMeans(BaseKMeans):
             self.__dict__.pop("labels_", None)
             self.__dict__.pop("inertia_", None)
         self._state, self._source, self.n_steps_ = tuple(state), source, state.steps
-        self._keep_centres(X, state.centres.copy())
+        self.cluster_centers_ = state.centres.copy()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise._arrays import Array
-from nearwise._core import engine_scan
+from nearwise._core import engine_frame
 from nearwise._metrics import Mapping
 from nearwise._products import products
 from nearwise.indexes._stock import Stock, spread_out
@@ -81,7 +81,7 @@ def _squared_norms(rows: Array) -> Array:
 
 def _images(rows: Array, stock: Stock, frame: tuple[Array, float]) -> Floats:
     """With outliers pulled in, so that they take no directions for themselves."""
-    images = engine_scan.images_of(stock.kernels, rows, stock.metric, frame, stock.n_jobs)
+    images = engine_frame.images_of(stock.kernels, rows, stock.metric, frame, stock.n_jobs)
     images *= (2 / np.sqrt(np.maximum(_squared_norms(images), 4)))[:, None]
     return images
 

@@ -25,7 +25,7 @@ _CACHED_BYTES = 8 << 20
 
 def choose_source(stock: Stock, leaf_size: int | None) -> Source:
     count, columns = stock.rows.shape
-    if stock.metric.kind == Kind.INNER_PRODUCT:
+    if stock.metric.is_product:
         return Scan(stock)
     if columns <= _ALWAYS_TREE_COLUMNS:
         return Tree(stock, "kd_tree", leaf_size)
@@ -45,7 +45,7 @@ def _scan_cost(stock: Stock) -> float:
         pair_cost = 0.1 + min(width, 96) / 128  # rows that suit a tree also suit a basis
     else:
         pair_cost = 0.04 + width / (3 if metric.kind == Kind.MINKOWSKI else 30)
-    return 1800 + 50 * math.sqrt(count) + float(count * pair_cost) * (1 if _config.level == "avx512" else 1.7)
+    return 1800 + 50 * math.sqrt(count) + float(count * pair_cost) * math.pow(_config.slowdown, 0.75)
 
 
 def _tree_cost(stock: Stock, leaf_size: int, has_blocks: bool, leaves: float) -> float:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nearwise._arrays import Array
-from nearwise._core import engine_scan
+from nearwise._core import engine_frame, engine_scan
 from nearwise._metrics import Kind, Mapping, Metric
 from nearwise.indexes._basis import find_basis
 from nearwise.indexes._stock import NARROW_COLUMNS, Stock, Stored, to_store
@@ -60,7 +60,7 @@ class Scan:
     def _find_frame(self) -> tuple[Array, float] | None:
         kernels, rows, metric = self._stock[:3]
         if self._frame is None and metric.image_columns(rows.shape[1]) <= _MOST_SCREENED_COLUMNS:
-            self._frame = engine_scan.find_frame(kernels, rows, metric)
+            self._frame = engine_frame.find_frame(kernels, rows, metric)
         return self._frame
 
     def build_screen(self) -> engine_scan.Scanner:

@@ -7,12 +7,11 @@ import numpy as np
 
 from nearwise._arguments import as_count, as_leaf_size, as_real
 from nearwise._arrays import Array
+from nearwise._labels import Labels
 from nearwise._metrics import Mapping, Metric, resolve_metric
-from nearwise._rows import Labels, as_rows
+from nearwise._rows import MOST_ROWS, as_rows
 from nearwise.indexes._holding import Holding, Tier
 from nearwise.indexes._stock import Arrays, Source, Stored, expect
-
-MOST_ROWS = 2**31 - 128  # the core numbers rows, and the empty lanes after them, in 32 bits
 
 
 class Settings(NamedTuple):
@@ -57,8 +56,7 @@ def read_settings(state: dict[str, Any], arrays: Arrays, columns: int) -> Settin
     """Everything that the core will index by is checked here and below."""
     p = float(state["p"])
     metric, mapping = resolve_metric(state["metric"], p), Mapping[state["mapping"]]
-    may_wrap = metric.mapping == Mapping.UNMAPPED and metric.name not in ("inner_product", "hamming")
-    if not (mapping == metric.mapping or (mapping == Mapping.PERIODIC and may_wrap)) or (
+    if not (mapping == metric.mapping or (mapping == Mapping.PERIODIC and metric.may_wrap)) or (
         mapping == Mapping.ONTO_SPHERE and columns != 2
     ):
         raise ValueError(f"its metric {metric.name!r} does not go with its mapping or its columns")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise._arrays import Array
-from nearwise._core import engine_scan, engine_tree
+from nearwise._core import engine_frame, engine_tree
 from nearwise._metrics import Mapping
 from nearwise.indexes._stock import NARROW_COLUMNS, Stock, Stored, spread_out, to_store
 
@@ -28,9 +28,9 @@ class Tree:
             self._restore(stock, stored, dtype, has_images)
             return
         self._copies = copies = stock.earlier_copies()
-        self._frame = frame = engine_scan.find_frame(kernels, rows, metric) if has_images else None
+        self._frame = frame = engine_frame.find_frame(kernels, rows, metric) if has_images else None
         points = (
-            engine_scan.images_of(kernels, rows, metric, frame, stock.n_jobs)
+            engine_frame.images_of(kernels, rows, metric, frame, stock.n_jobs)
             if frame
             else rows.astype(dtype, copy=False)
         )
@@ -52,6 +52,8 @@ class Tree:
     def _restore(self, stock: Stock, stored: Stored, dtype: str, has_images: bool) -> None:
         (count, columns), parts = stock.rows.shape, stored.parts("nodes", "row_numbers", "blocks", "least_copies")
         self.leaf_size, self.has_blocks = stored.values["leaf_size"], "blocks" in parts
+        if stock.metric.is_product:
+            raise ValueError("its metric does not go with a tree")
         if (
             self.leaf_size not in range(LEAF_BLOCK, _GREATEST_LEAF + 1, LEAF_BLOCK)
             or count > self.leaf_size * _MOST_LEAVES

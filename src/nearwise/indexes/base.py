@@ -11,26 +11,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearwise import _config
-from nearwise._arguments import as_bool, as_k, as_leaf_size, as_n_jobs
+from nearwise._arguments import as_bool, as_count, as_k, as_leaf_size, as_n_jobs
 from nearwise._arrays import Array, as_real_array
 from nearwise._core import engine_radius, engine_search
 from nearwise._fitting import fit_metric
+from nearwise._labels import check_labels, column_labels, plain_labels
 from nearwise._metrics import Mapping, Metric, resolve_metric
 from nearwise._progress import with_progress_bar
 from nearwise._radii import as_radii
-from nearwise._rows import as_rows, check_labels, check_values, checked_copy, column_labels, wrapped
+from nearwise._rows import MOST_ROWS, as_rows, check_row_count, check_values, checked_copy, wrapped
 from nearwise._version import FORMAT_VERSION, check_format
 from nearwise.indexes._holding import Holding, Tier
-from nearwise.indexes._scan import Scan
-from nearwise.indexes._state import MOST_ROWS, Settings, describe, read_holding, read_rows, read_settings
+from nearwise.indexes._sources import SOURCES
+from nearwise.indexes._state import Settings, describe, read_holding, read_rows, read_settings
 from nearwise.indexes._stock import LAYOUT, Arrays, Source, Stock, Stored
-from nearwise.indexes._tree import Tree
 from nearwise.indexes.results import Neighbors, Order, RadiusNeighbors
 
 T = TypeVar("T")
 
 _QUERIES_PER_MERGED_ROW = 0.25  # set by the benchmarks of changes
 _UNLIMITED = math.inf
+_MANY_ROWS = 1 << 24
+_OWN_ATTRIBUTES = ("_settings", "_holding", "_changing", "_n_jobs")
 
 
 class _Plan(NamedTuple):
@@ -66,8 +68,9 @@ class BaseIndex(ABC):
         resolved, self._n_jobs, leaf_size = resolve_metric(metric, p), as_n_jobs(n_jobs), as_leaf_size(leaf_size)
         self._check_metric(resolved)
         given = rows = as_rows(X, "X")
-        if not 0 < len(rows) <= MOST_ROWS:
-            raise ValueError(f"X has {len(rows) or 'no'} rows, but an index takes from 1 to {MOST_ROWS:,}")
+        if not len(rows):
+            raise ValueError("X has no rows")
+        check_row_count(len(rows), "X")
         if copy is True or as_bool(copy, "copy"):
             rows = checked_copy(X, rows, "X", resolved, self._n_jobs)
         else:
@@ -92,12 +95,7 @@ class BaseIndex(ABC):
         stock = Stock(_config.kernels, rows, self._settings.metric, self._settings.input_itemsize, self._n_jobs)
         if stored is None or stored.values["layout"] != LAYOUT:
             return self._make_source(stock)
-        algorithm = stored.values["algorithm"]
-        if algorithm == "brute":
-            return Scan(stock, stored)
-        if algorithm not in ("kd_tree", "ball_tree") or stock.metric.name == "inner_product":
-            raise ValueError(f"its algorithm is {algorithm!r}")
-        return Tree(stock, algorithm, None, stored)
+        return SOURCES[stored.values["algorithm"]](stock, None, stored)
 
     def _holding_for(self, queries: int | None) -> Holding:
         """In one tier if its own rows are the queries, or once queries have lost as much time as merging takes."""
@@ -116,8 +114,8 @@ class BaseIndex(ABC):
                 self._changing.release()
         return whole
 
-    def _plan(self, Q: ArrayLike | None, allowed: ArrayLike | None) -> _Plan:
-        queries, count = self._as_queries(Q)
+    def _plan(self, Q: ArrayLike | None, allowed: ArrayLike | None, k: int = 1) -> _Plan:
+        queries, count = self._as_queries(Q, k)
         holding = self._holding_for(None if Q is None else count)
         flags = self._as_flags(allowed, holding.next_number)
         if queries is None and holding.size:
@@ -227,7 +225,7 @@ class BaseIndex(ABC):
             found: Neighbors | None = shortcut.nearest(Q, k, self._n_jobs)
             if found is not None:
                 return found
-        plan = self._plan(Q, allowed)
+        plan = self._plan(Q, allowed, min(as_count(k, "k"), len(self)))
         k = as_k(k, max(plan.holding.size - (Q is None), 0), f"{'other ' * (Q is None)}rows in the index")
         limit = None if max_distance is _UNLIMITED else self._as_radii(max_distance, "max_distance", plan.count)
         distances, indices = self._run(engine_search.nearest, plan, progress, plan.queries, k, limit, plan.flags)
@@ -276,13 +274,12 @@ class BaseIndex(ABC):
 
         A ``V`` or ``VI`` that was estimated from the first rows stays as it is.
         """
-        checked = self._as_known_rows(rows, "rows")
+        checked = self._as_known_rows(rows, "rows", 0)
         new = np.array(checked, ndmin=2, order="C")
         with self._changing:
             holding = self._holding
             numbers = holding.next_number + np.arange(len(new), dtype=np.int64)
-            if holding.size + len(new) > MOST_ROWS:
-                raise ValueError(f"an index takes at most {MOST_ROWS:,} rows")
+            check_row_count(holding.size + len(new), "the index with those added")
             if len(new):
                 self._holding = holding.with_rows(new, self._build)
         return numbers
@@ -297,7 +294,7 @@ class BaseIndex(ABC):
             holding = self._holding
             places = [tier.places_of(numbers) for tier in holding.tiers]
             if sum(map(len, places)) < len(numbers):
-                absent = np.setdiff1d(numbers, holding.numbers())[0]
+                absent = given.flat[np.isin(given.astype(np.int64), holding.numbers()).argmin()]
                 raise ValueError(
                     f"ids has {absent}, which {'was removed' if 0 <= absent < holding.next_number else 'is no row'}"
                 )
@@ -314,20 +311,20 @@ class BaseIndex(ABC):
 
         state, arrays = describe(self._settings, self._holding, has_searchers=True)
         kind = next(one for one in type(self).__mro__ if one.__module__.startswith("nearwise.")).__name__
-        _archive.write(path, {"kind": kind, **state, "labels": _as_json(state["labels"])}, arrays, self._n_jobs)
+        _archive.write(path, {"kind": kind, **state, "labels": plain_labels(state["labels"])}, arrays, self._n_jobs)
 
     def _run(self, search: Callable[..., T], plan: _Plan, progress: bool, *arguments: Any) -> T:
         if progress:
             return with_progress_bar(plan.count, "query", search, plan.searcher, *arguments, self._n_jobs)
         return search(plan.searcher, *arguments, self._n_jobs, None)
 
-    def _as_queries(self, Q: ArrayLike | None) -> tuple[Array | None, int]:
+    def _as_queries(self, Q: ArrayLike | None, k: int = 1) -> tuple[Array | None, int]:
         if Q is None:
             return None, 0
-        queries = self._as_known_rows(Q, "Q")
+        queries = self._as_known_rows(Q, "Q", 2 * k)
         return queries, len(queries) if queries.ndim == 2 else 1
 
-    def _as_known_rows(self, data: ArrayLike, name: str) -> Array:
+    def _as_known_rows(self, data: ArrayLike, name: str, results_per_row: int) -> Array:
         rows, (_, _, metric, _, labels, _, columns) = as_rows(data, name, one_row_is_fine=True), self._settings
         if labels is not None:
             check_labels(data, name, labels, "the index")
@@ -336,11 +333,15 @@ class BaseIndex(ABC):
                 return rows.reshape(0, columns)
             hint = ": use .reshape(-1, 1) for several queries" if columns == rows.ndim == 1 else ""
             raise ValueError(f"{name} has {rows.shape[-1]} columns, but the index has {columns}{hint}")
+        if not results_per_row:
+            check_row_count(len(self) + rows.size // columns, "the index with those added")
+        elif len(rows) > _MANY_ROWS:  # a MemoryError now, before a long read
+            np.empty((len(rows), results_per_row))
         check_values(data, rows, name, metric, self._n_jobs)
         return wrapped(rows, metric)
 
     def _as_radii(self, r: ArrayLike | None, name: str, count: int) -> NDArray[np.float64]:
-        return as_radii(r, name, count, self._settings.metric.name == "inner_product")
+        return as_radii(r, name, count, self._settings.metric.is_product)
 
     @staticmethod
     def _as_flags(allowed: ArrayLike | None, count: int) -> NDArray[np.bool_] | None:
@@ -363,10 +364,12 @@ class BaseIndex(ABC):
     def __getstate__(self) -> dict[str, Any]:
         """Without the searchers, which take less time to build than to send."""
         state, arrays = describe(self._settings, self._holding, has_searchers=False)
-        return {"version": FORMAT_VERSION, **state, "arrays": arrays, "n_jobs": self._n_jobs}
+        others = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}  # a subclass's
+        return {"version": FORMAT_VERSION, **state, "arrays": arrays, "n_jobs": self._n_jobs, "others": others}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["version"], "this index")
+        vars(self).update(state["others"])
         self._restore(state, state["arrays"], state["n_jobs"], is_borrowed=False)
 
     def _restore(self, state: dict[str, Any], arrays: Arrays, n_jobs: int | None, is_borrowed: bool) -> None:
@@ -377,11 +380,3 @@ class BaseIndex(ABC):
             if tier.dtype.kind == "f":
                 check_values(tier, tier, "its rows", self._settings.metric, n_jobs)
         self._holding, self._changing = read_holding(state, arrays, rows, self._build, is_borrowed), threading.Lock()
-
-
-def _as_json(labels: Any) -> Any:
-    """Column labels that JSON cannot hold become their text."""
-    if isinstance(labels, tuple):
-        return list(map(_as_json, labels))
-    labels = labels.item() if isinstance(labels, np.number) else labels
-    return labels if isinstance(labels, (str, int, float, type(None))) else str(labels)

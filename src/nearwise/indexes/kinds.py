@@ -31,7 +31,7 @@ class Index(BaseIndex):
     boxsize : float or array-like of shape (d,), optional
         Makes columns periodic, except those whose size is 0. Rows and queries are wrapped into the box.
     leaf_size : int, optional
-        For a tree: the rows in a leaf, rounded up to a multiple of 32. It affects only speed.
+        For a tree: the rows in a leaf, rounded up to a multiple of 32, and at most 4,096. It affects only speed.
     copy : bool, default True
         With False the index borrows ``X``, which must then not change.
     n_jobs : int, optional
@@ -63,9 +63,9 @@ class BruteForce(BaseIndex):
 
 class _TreeIndex(BaseIndex):
     def _check_metric(self, metric: Metric) -> None:
-        if metric.name == "inner_product":
+        if metric.is_product:
             raise ValueError(
-                f"metric 'inner_product' is not one that a {type(self).__name__} can bound: use BruteForce or Index"
+                f"metric {metric.name!r} is not one that a {type(self).__name__} can bound: use BruteForce or Index"
             )
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from nearwise._arrays import SAFE_INTEGERS, Array, as_real_array
 from nearwise._estimator import as_samples
+from nearwise._labels import column_labels
 from nearwise._metrics import METRICS
-from nearwise._rows import check_values, column_labels
+from nearwise._rows import check_row_count, check_values
 from nearwise.learn._frames import Column, columns_of, holds_categories, is_frame, is_plainly_numeric
 from nearwise.learn._scaling import fit_scale
 
@@ -50,6 +51,7 @@ class Features(NamedTuple):
             return self._read_columns(X if is_frame(X) else np.asarray(X, object))
         try:
             rows = as_samples(X)
+            check_row_count(len(rows), "X")
             check_values(X, rows, "X", _ANY_METRIC, n_jobs)
         except (TypeError, ValueError):
             if is_frame(X):

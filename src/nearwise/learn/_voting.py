@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearwise._arrays import Array
 from nearwise._core import engine_votes
+from nearwise._metrics import is_product
 from nearwise._weights import as_weights, normalise
 from nearwise.learn._base import NeighborsBase
 from nearwise.learn._finders import Flags, Found
@@ -18,8 +19,8 @@ Weights: TypeAlias = str | Callable[[Array], ArrayLike] | None
 Stops: TypeAlias = NDArray[np.int64] | None
 
 # Its twin is in the core's engine_votes.pyx.
-Weighting = enum.IntEnum("Weighting", "UNIFORM DISTANCE GIVEN", start=0)
-_WEIGHTINGS = {None: Weighting.UNIFORM, "uniform": Weighting.UNIFORM, "distance": Weighting.DISTANCE}
+Weighting = enum.IntEnum("Weighting", "UNIFORM BY_INVERSE_DISTANCE AS_GIVEN", start=0)
+_WEIGHTINGS = {None: Weighting.UNIFORM, "uniform": Weighting.UNIFORM, "distance": Weighting.BY_INVERSE_DISTANCE}
 
 
 class Explanation(NamedTuple):
@@ -43,12 +44,12 @@ class Supervised(NeighborsBase):
 
     def _check_parameters(self, choice: MetricChoice) -> None:
         super()._check_parameters(choice)
-        if self._weighting() == Weighting.DISTANCE and choice.metric == "inner_product":
+        if self._weighting() == Weighting.BY_INVERSE_DISTANCE and is_product(choice.metric):
             raise ValueError("weights='distance' needs distances that are never negative, unlike 'inner_product'")
 
     def _weighting(self) -> Weighting:
         if callable(self.weights):
-            return Weighting.GIVEN
+            return Weighting.AS_GIVEN
         if not isinstance(self.weights, (str, type(None))) or self.weights not in _WEIGHTINGS:
             raise ValueError(f"weights must be 'uniform', 'distance' or a function, not {self.weights!r}")
         return _WEIGHTINGS[self.weights]
@@ -77,7 +78,7 @@ class Supervised(NeighborsBase):
     def _poll(self, found: Found) -> tuple[Found, int, NDArray[np.float64] | None]:
         """The core's first arguments."""
         weighting = self._weighting()
-        if weighting == Weighting.DISTANCE and self._may_be_negative and found.distances.min(initial=0) < 0:
+        if weighting == Weighting.BY_INVERSE_DISTANCE and self._may_be_negative and found.distances.min(initial=0) < 0:
             raise ValueError(f"weights='distance' needs distances that are never negative, not {found.distances.min()}")
         if callable(self.weights) and found.distances.size:
             blocks = (

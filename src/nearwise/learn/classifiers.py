@@ -12,9 +12,10 @@ from nearwise._arguments import as_non_negative
 from nearwise._arrays import Array
 from nearwise._core import engine_votes
 from nearwise._weights import as_weights
-from nearwise.learn._base import KSearch, RadiusSearch, unless_precomputed
+from nearwise.learn._base import unless_precomputed
 from nearwise.learn._finders import Found
 from nearwise.learn._metric_choice import MetricChoice
+from nearwise.learn._searches import KSearch, RadiusSearch
 from nearwise.learn._targets import as_labels, encode_labels
 from nearwise.learn._voting import Stops, Supervised, Weights, joined, refuse_silence
 

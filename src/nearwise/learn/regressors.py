@@ -10,8 +10,9 @@ from nearwise import _sklearn
 from nearwise._arrays import Array
 from nearwise._core import engine_votes
 from nearwise._weights import as_weights
-from nearwise.learn._base import KSearch, RadiusSearch, unless_precomputed
+from nearwise.learn._base import unless_precomputed
 from nearwise.learn._finders import Found
+from nearwise.learn._searches import KSearch, RadiusSearch
 from nearwise.learn._targets import as_values
 from nearwise.learn._voting import Stops, Supervised, Weights, joined, refuse_silence
 

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from nearwise._arguments import as_count
 from nearwise._estimator import Transformer
-from nearwise.learn._base import KSearch, NeighborsBase, RadiusSearch, unless_precomputed
+from nearwise.learn._base import NeighborsBase, unless_precomputed
 from nearwise.learn._metric_choice import MetricChoice
+from nearwise.learn._searches import KSearch, RadiusSearch
 
 
 class _Unsupervised(NeighborsBase):
