@@ -54,7 +54,7 @@ def share_right(case, X, Q, answers, tolerance):
         return np.mean([np.bincount(votes).argmax() for votes in nearest] == answers)
     if case.job == "matrix":
         expected = true_distances(X, Q, **{"metric": "sqeuclidean", **options})
-        return np.isclose(answers, expected, 1e-4, 1e-5 * abs(expected).mean() + 1e-12).mean()
+        return np.isclose(answers, expected, 1e-4, 1e-12).mean()
     if case.job == "radius":
         counts = (true_distances(X, Q) <= options["r"]).sum(axis=1)
         return np.isclose(answers, counts, tolerance, 0).mean()

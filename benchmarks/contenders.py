@@ -230,6 +230,9 @@ CONTENDERS = {
         "flannrust": without_itself(flannrust_search),
         "pykdtree": without_itself(pykdtree_search),
         "quitefastmst": quitefastmst_self,
+        "faiss-blas": without_itself(partial(faiss_search, always_blas=True)),
+        "sklearn": without_itself(sklearn_search),
+        "sklearnex": without_itself(partial(sklearn_search, package="sklearnex")),
     },
     "drop-in": {"nearwise": partial(drop_in, package="nearwise"), "scipy": partial(drop_in, package="scipy")},
     "radius": {

@@ -9,6 +9,7 @@ import json
 import multiprocessing
 import os
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +25,12 @@ PATIENCE_SECONDS = 8
 ROUND_SECONDS = 0.03
 CHECKED = 3  # answers
 BATCH = 100  # cases whose rows are on the disk at once
-HAS_BUILD = ("search", "radius", "classify")
+HAS_BUILD = ("search", "self", "radius", "classify")
 
 
 def time_case(case, contender, files):
     """In the contender's process. Peers get floats, converted beforehand."""
+    warnings.simplefilter("ignore")
     is_ours = contender == "nearwise"
     is_double = case.dtype in ("float64", "int64") or (case.job == "matrix" and case.dtype == "uint8")
     dtype = "float64" if is_double and "faiss" not in contender else "float32"
@@ -103,7 +105,7 @@ def report(times, shown):
             fastest = min(peers, key=lambda peer: peers[peer][phase])
             ratios.append(peers[fastest][phase] / ours[phase])
             row.append(f"{ratios[-1]:.2f}x {fastest}, ours {duration(ours[phase])}")
-        rows += [(min(ratios), ratios, row)] if peers else []
+        rows += [(ratios[0], ratios, row)] if peers else []
     rows.sort()
     lines = [machine(), table(["case", "call", "with build"], [row for _, _, row in rows[:shown]])]
     for title, ratios in zip(("call", "with build"), np.array([ratios for _, ratios, _ in rows]).T, strict=True):

@@ -37,13 +37,13 @@ def rows_of(shape, dtype, rows, columns, queries, seed):
     if shape == "uniform":
         X = rng.random(X.shape, np.float32)
     elif shape == "clustered":
-        X = X / 8 + X[rng.integers(0, 30, len(X))]
+        X = X / 8 + X[rng.integers(0, min(30, len(X)), len(X))]
     elif shape == "low-rank":
-        X = X / 50 + np.einsum("ik,kj->ij", X[:, :6], X[:6][: min(columns, 6)])
+        X = X / 50 + np.einsum("ik,kj->ij", X[:, :6], rng.standard_normal((min(columns, 6), columns), np.float32))
     elif shape == "heavy-tailed":
         X *= np.exp(1.5 * rng.standard_normal((len(X), 1), np.float32))
     elif shape == "duplicated":
-        X = X[rng.integers(0, len(X) // 10, len(X))]
+        X = X[rng.integers(0, len(X) // 10 + 1, len(X))]
     elif shape == "sorted":
         X[:rows] = X[X[:rows, 0].argsort()]
     elif shape == "shifted":
@@ -60,7 +60,8 @@ def _sizes(rng, slowness, k, may_prune=False):
     columns = pick(rng, [between(rng, 1, 8), between(rng, 4, 128), between(rng, 32, 4096)])
     rows = between(rng, max(100, k), min(10_000_000, MOST_VALUES / columns, MOST_TERMS / slowness / (columns + 32)))
     most = 10**6 if may_prune and columns <= 4 else MOST_TERMS / slowness / rows / (columns + 32)
-    return rows, columns, between(rng, 1, min(10**6, most, MOST_RESULTS / k, MOST_VALUES / 3 / columns))
+    most = max(min(10**6, most, MOST_RESULTS / k, MOST_VALUES / 3 / columns), 1)
+    return rows, columns, between(rng, pick(rng, [1, math.sqrt(most)]), most)
 
 
 def _metric(rng):
@@ -94,6 +95,13 @@ def _radius(rng):
     return "radius", sizes, {"hits": hits}, peers, "Index"
 
 
+def _self(rng):
+    k, (rows, columns, _) = between(rng, 1, 90), _sizes(rng, 1, 1)
+    rows = min(rows, MOST_RESULTS // k, 10**6 if columns <= 4 else round(math.sqrt(MOST_TERMS / (columns + 32))))
+    peers = [peer for peer in _search_peers("euclidean", rows, columns, rows) if peer not in ("napf", "scipy", "faiss")]
+    return "self", (rows, columns, 1), {"k": k}, peers, "Index"
+
+
 def _classify(rng):
     return "classify", _sizes(rng, 2, 5), {}, ("sklearn", "sklearnex"), None
 
@@ -122,15 +130,15 @@ def _topk(rng):
 def _clusters(rng):
     k = between(rng, 2, 1000)
     rows, columns, _ = _sizes(rng, 30 * (k + 30), 40 * k)
-    job, peers = pick(rng, ["lloyd", "kmeans", "assign"]), ("sklearn", "sklearnex", "faiss")
+    job, peers = pick(rng, ["lloyd", "kmeans", "minibatch", "assign"]), ("sklearn", "sklearnex", "faiss")
     if job == "assign":
         return job, (4 * k, columns, between(rng, 1, min(4 * rows, MOST_VALUES / columns))), {"k": k}, peers, None
-    return job, (rows, columns, k), {}, peers[: 3 if job == "lloyd" else 2], None
+    return job, (rows, columns, k), {}, peers[: {"lloyd": 3, "kmeans": 2, "minibatch": 1}[job]], None
 
 
 def draw(seed):
     rng = np.random.default_rng(seed)
-    families = [*[_search] * 8, _radius, _classify, _drop_in, _matrix, _matrix, _topk, _clusters, _clusters]
+    families = [*[_search] * 8, _self, _radius, _classify, _drop_in, _matrix, _matrix, _topk, *[_clusters] * 3]
     job, sizes, parameters, peers, index = pick(rng, families)(rng)
     shape, dtype, threads = pick(rng, SHAPES), pick(rng, DTYPES), pick(rng, [None, None, 1])
     dtype = "uint8" if parameters.get("metric") == "hamming" else dtype

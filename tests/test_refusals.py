@@ -125,7 +125,7 @@ def test_shuffled_numbered_columns():
 BAD_CALLS = [
     (lambda: nw.BruteForce(np.empty((0, 3))), ValueError, "X has no rows"),
     (lambda: nw.BruteForce([1, 2, 3]), ValueError, "reshape"),
-    (lambda: nw.BruteForce(np.broadcast_to(np.uint8(1), (2**31, 9))), ValueError, "X has 2147483648 rows"),
+    (lambda: nw.BruteForce(np.broadcast_to(np.uint8(1), (2**31, 9))), ValueError, "X has 2,147,483,648 rows"),
     (lambda: nw.BruteForce(GOOD, metric="euclidian"), ValueError, "'euclidian' is unknown"),
     (lambda: nw.BruteForce(GOOD, metric=len), TypeError, "metric must be a name"),
     (lambda: nw.BruteForce(GOOD, p=3), ValueError, "p=3 does not apply"),

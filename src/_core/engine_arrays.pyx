@@ -9,8 +9,8 @@ from boundary.matrices cimport Pairwise, fill_pairwise_chunk, plan_pairwise
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport Matrix, block_of, flattened
-from kernels.metric cimport MINKOWSKI, TO_UNIT_LENGTH, Metric, value_of
-from kernels.types cimport EXACT, Care, Magnitudes, PairwiseBlock
+from kernels.metric cimport Metric, value_of
+from kernels.types cimport Care, Magnitudes, PairwiseBlock, has_tile
 from kernels.worker cimport Worker, divide_up
 
 
@@ -100,8 +100,7 @@ def fill_pairwise(kernels, x, y, out, source_metric, int care, n_jobs):
     """Fill a matrix that is not empty, and return whether every entry fitted its dtype."""
     cdef Metric metric = metric_of(source_metric, x.shape[1])
     cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), <Care>care, False)
-    cdef bint is_tiled = metric.kind != MINKOWSKI and metric.mapping <= TO_UNIT_LENGTH and care != EXACT
-    cdef double cycles_per_pair = 1 + metric.columns / 16.0 if is_tiled else 50 + metric.columns
+    cdef double cycles_per_pair = 1 + metric.columns / 16.0 if has_tile(&whole) else 50 + metric.columns
     cdef double pairs = (min(whole.x.rows, whole.y.rows) + 8.0) * max(whole.x.rows, whole.y.rows)
     cdef int threads = pool.threads_for(n_jobs, pairs * cycles_per_pair)
     cdef Pairwise pairwise = plan_pairwise(kernels_in(kernels), whole, threads)

@@ -20,6 +20,9 @@ from kernels.worker cimport Worker
 from platform.atomic cimport shared_add
 
 
+cdef enum:
+    MOST_SHORTCUT_BYTES = 16 << 10  # more are checked sooner with vectors
+
 cdef const Pool* pool = import_pool()
 cdef object empty = np.empty, ndarray = np.ndarray, int64 = np.dtype(np.int64)
 cdef object new_tuple = tuple.__new__
@@ -53,7 +56,7 @@ def nearest(searcher, queries, Py_ssize_t k, max_distance, allowed, n_jobs, prog
 
 
 cdef class Shortcut:
-    """Answers one plain query with no checks in Python, which would take longer than a tree does."""
+    """Answers a few plain queries with no checks in Python, which would take longer than a tree does."""
 
     cdef object searcher, rows, result_type
     cdef double greatest_value
@@ -62,34 +65,35 @@ cdef class Shortcut:
         self.searcher, self.rows, self.greatest_value, self.result_type = searcher, rows, greatest_value, result_type
 
     def nearest(self, query, k, n_jobs):
-        """Return None unless the query is one finite row of floats, and ``k`` is in range."""
+        """Return None unless the queries are a few finite rows of floats, and ``k`` is in range."""
         if type(query) is not ndarray or type(k) is not int or not 0 < k <= self.rows:
             return None
         cdef Search search = open_search(self.searcher, None, NEAREST, k, None, None)
-        cdef int dimensions = view_one_row(query, &search.queries)
-        cdef Py_ssize_t j
+        cdef int dimensions = view_few_rows(query, &search.queries)
+        cdef Py_ssize_t i, j
         cdef const char* start
         cdef double value
         if not dimensions or search.queries.columns != search.searcher.rows.columns:
             return None
-        for j in range(search.queries.columns):
-            start = address(&search.queries, 0, j)
-            value = (<double*>start)[0] if search.queries.dtype == FLOAT64 else (<float*>start)[0]
-            if not fabs(value) <= self.greatest_value:
-                return None
+        for i in range(search.queries.rows):
+            for j in range(search.queries.columns):
+                start = address(&search.queries, i, j)
+                value = (<double*>start)[0] if search.queries.dtype == FLOAT64 else (<float*>start)[0]
+                if not fabs(value) <= self.greatest_value:
+                    return None
         search.left_out, search.visibility.copies_wanted = NO_ROW, search.k
         return new_tuple(self.result_type, find_nearest(&search, dimensions == 1, n_jobs, None))
 
 
-cdef int view_one_row(array, Matrix* row) except -1:
-    """Return the dimensions of a single native, aligned row of float32 or float64, and 0 for anything else."""
+cdef int view_few_rows(array, Matrix* row) except -1:
+    """Return the dimensions of a few native, aligned rows of float32 or float64, and 0 for anything else."""
     cdef Py_buffer buffer
     cdef int dimensions = 0
     try:
         PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
     except ValueError:  # dates have no buffer
         return 0
-    if buffer.format[0] in b"fd" and (buffer.ndim == 1 or (buffer.ndim == 2 and buffer.shape[0] == 1)):
+    if buffer.format[0] in b"fd" and 0 < buffer.ndim <= 2 and 0 < buffer.len <= MOST_SHORTCUT_BYTES:
         row[0], dimensions = matrix_in(&buffer), buffer.ndim
     PyBuffer_Release(&buffer)
     return dimensions

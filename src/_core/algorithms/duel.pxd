@@ -6,10 +6,11 @@ shortlist. Near-ties are left to the screen.
 """
 
 from libc.float cimport FLT_MAX
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memset
 
 from algorithms.bounds cimport aim_floats, reach_of
+from algorithms.copies cimport count_earlier_copies
 from algorithms.hunt cimport FINISHED, Hunt, Party
 from algorithms.probes cimport write_query_image
 from kernels.collector cimport NEAREST, Collector, keep
@@ -19,7 +20,7 @@ from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, Metric, two_to
 from kernels.podium cimport Entrants
 from kernels.terms cimport Squares
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, float_tile, write_panel
-from kernels.types cimport Batch, Scan, hides_rows
+from kernels.types cimport Batch, Scan, Searcher
 from kernels.vectors cimport kept_in_memory, store
 from kernels.worker cimport Arena, padded, take, take_zeroed
 from platform.simd cimport *
@@ -36,7 +37,7 @@ cdef enum:
 cdef inline bint suits_duels(const Scan* scan, const Batch* batch) noexcept nogil:
     cdef const Metric* metric = &scan.searcher.metric
     cdef const Collector* collector = batch.collectors
-    if collector.goal != NEAREST or collector.k > 1 or collector.own_row >= 0 or hides_rows(&batch.visibility):
+    if collector.goal != NEAREST or collector.k > 1 or collector.own_row >= 0 or batch.visibility.allowed != NULL:
         return False
     if not scan.has_frame or metric.image_kind not in (EUCLIDEAN, SQEUCLIDEAN) or batch.shares > 1:
         return False
@@ -99,6 +100,21 @@ cdef inline float* images_for_duels(const Scan* scan, double* buffer, Arena* are
     return images
 
 
+cdef inline void hide_later_copies(const Party* party, float* images) noexcept nogil:
+    """They never win, but would leave every duel that their first copy wins in doubt."""
+    cdef const Searcher* searcher = &party.scan.searcher
+    cdef uint16_t* counts = <uint16_t*>searcher.earlier_copies
+    cdef Py_ssize_t row
+    if counts == NULL:
+        counts = <uint16_t*>take_zeroed(&party.worker.scratch, searcher.rows.rows * sizeof(uint16_t))
+        if counts == NULL:
+            return
+        count_earlier_copies(&searcher.rows, counts, party.worker)
+    for row in range(searcher.rows.rows):
+        if counts[row]:
+            images[row * padded(searcher.metric.image_columns)] = <float>two_to(60)
+
+
 cdef inline void settle_by_duels(const Party* party, Hunt* hunts, Py_ssize_t count) noexcept nogil:
     """Finish the hunts that have a clear winner, and leave the others as they were."""
     cdef const Scan* scan = party.scan
@@ -106,12 +122,12 @@ cdef inline void settle_by_duels(const Party* party, Hunt* hunts, Py_ssize_t cou
     cdef Arena* arena = &party.worker.scratch
     cdef double* buffer = <double*>take_zeroed(arena, mapping_bytes(metric))
     cdef f32v* panel = <f32v*>take(arena, metric.image_columns * PANEL_ROWS * sizeof(float))
-    cdef const float* images = images_for_duels(scan, buffer, arena)
+    cdef float* images = images_for_duels(scan, buffer, arena)
     cdef const void* queries[PANEL_ROWS]
     cdef int32_t[PANEL_ROWS] best_rows
     cdef float[PANEL_ROWS] runners_up
     cdef int64_t[PANEL_ROWS] keys
-    cdef Py_ssize_t first, i, size
+    cdef Py_ssize_t first, i, size, settled = 0
     cdef Hunt* hunt
     if images:
         for first from 0 <= first < count by PANEL_ROWS:
@@ -130,4 +146,6 @@ cdef inline void settle_by_duels(const Party* party, Hunt* hunts, Py_ssize_t cou
                 if runners_up[i] > hunt.probe.cutoff:
                     if keys[i] <= hunt.collector.limit:
                         keep(hunt.collector, Entrants(&keys[i], &best_rows[i], 0, 1), 1, party.worker)
-                    hunt.method = FINISHED
+                    hunt.method, settled = FINISHED, settled + 1
+            if first == 0 and 8 * settled < 7 * size and count > 4 * size:
+                hide_later_copies(party, images)

@@ -10,7 +10,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
-from kernels.cluster_types cimport Assignment, Codebook, centre_values
+from algorithms.kmeans_direct cimport label_by_measuring
+from kernels.cluster_types cimport MOST_BLOCK_COLUMNS, Assignment, Codebook, centre_values
 from kernels.exact cimport Point, pair_key, point_scratch_bytes
 from kernels.mapping cimport exact_rounding
 from kernels.matrix cimport Matrix
@@ -26,7 +27,6 @@ from platform.simd cimport *
 
 
 cdef enum:
-    MOST_BLOCK_COLUMNS = 16
     LISTED_SLOTS = 1024
 
 # One chunk's way through the tree.
@@ -215,7 +215,9 @@ cdef inline void assign_blocks(
         return
     for i in range(count):
         candidates[i] = <int32_t>i
-    if tree != NULL:
+    if assignment.points.rows.columns > MOST_BLOCK_COLUMNS:
+        label_by_measuring(assignment, start, stop, worker)
+    elif tree != NULL:
         filter_centres(&descent, tree.levels - 1, 0, candidates, count)
     else:
         for i from start <= i < stop by LEAF_BLOCK:

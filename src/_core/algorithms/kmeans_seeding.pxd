@@ -8,9 +8,9 @@ candidates lose unmeasured.
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from algorithms.kmeans_blocks cimport MOST_BLOCK_COLUMNS
 from kernels.cluster_types cimport (
-    BOUND_UNIT, EXACT_BLOCKS, MASS_RUN, SPAN_PLACES, Points, Seeding, centre_values, point_record_bytes, weight_of,
+    BOUND_UNIT, EXACT_BLOCKS, MASS_RUN, MOST_BLOCK_COLUMNS, SPAN_PLACES, Points, Seeding, centre_values,
+    point_record_bytes, weight_of,
 )
 from kernels.exact cimport MOST_MEASURED, Point, make_point, measure, point_scratch_bytes
 from kernels.mapping cimport exact_rounding

@@ -10,15 +10,19 @@ from kernels.metric cimport (
     ARC, CHEBYSHEV, COSINE, EUCLIDEAN, GREATEST_PLAIN_POWER, HAMMING, INNER_PRODUCT, MANHATTAN, MINKOWSKI, SQEUCLIDEAN,
     TO_UNIT_LENGTH, UNMAPPED, Metric, key_of, key_of_root,
 )
-from kernels.reading cimport fast_element, half, prefetch_row, prefetch_span, read_fast, read_row, write_bytes
-from kernels.sums cimport VECTOR_BYTES, WIDEST_BYTE_ROW, byte_squares, fold, sum_of_powers, sum_of_squares
+from kernels.reading cimport fast_element, half, prefetch_row, prefetch_span, read_row, value_at, vector_at, write_bytes
+from kernels.sums cimport (
+    VECTOR_BYTES, WIDEST_BYTE_ROW, byte_squares, fold, fold_together, sum_of_powers, sum_of_squares,
+)
 from kernels.terms cimport Gaps, LargestGap, Mismatches, OwnSquares, Products, Squares, Term
-from platform.simd cimport F64_LANES, never_inlined
+from kernels.vectors cimport absolute, store
+from platform.simd cimport F64_LANES, f64v, load_f64, never_inlined
 
 
 cdef enum:
     MOST_MEASURED = 64  # rows in one call
     PREFETCH_DISTANCE = 3  # rows
+    EARLY_BYTES = 512  # prefetched of each row of the next group: the hardware follows its streams from there
     CACHED_BYTES = 1 << 20  # rows that take less need no prefetching
 
 # A query, ready to be measured against rows.
@@ -51,21 +55,37 @@ cdef inline const fast_element* listed_row(
 cdef inline never_inlined fold_rows(
     const Term* term, const fast_element* dtype, const double* query, Listed* listed, double* totals
 ) noexcept nogil:
-    cdef Py_ssize_t i, columns = listed.columns
-    for i in range(listed.count):
-        totals[i] = fold(term, query, listed_row(dtype, listed, i), columns)
+    cdef Listed rows = listed[0]
+    cdef const void* together[F64_LANES]
+    cdef Py_ssize_t i = 0
+    cdef int r
+    while F64_LANES > 2 and 4 * (rows.count - i) >= 3 * F64_LANES:  # the last row fills any spare lanes
+        for r in range(F64_LANES):
+            together[r] = rows.data + rows.rows[min(i + r, rows.count - 1)] * rows.stride
+            if i + r + F64_LANES < rows.prefetched:
+                prefetch_span(
+                    rows.data + rows.rows[i + r + F64_LANES] * rows.stride,
+                    min(rows.columns * <Py_ssize_t>sizeof(fast_element), <Py_ssize_t>EARLY_BYTES),
+                )
+        fold_together(term, dtype, query, together, rows.columns, totals + i)
+        i += F64_LANES
+    for i in range(i, rows.count):
+        totals[i] = fold(term, query, listed_row(dtype, &rows, i), rows.columns)
 
 
 cdef inline void write_gaps(
     const Point* point, const fast_element* row, Py_ssize_t count, double unit
 ) noexcept nogil:
     cdef Py_ssize_t j
-    read_fast(row, sizeof(fast_element), count, point.scratch)
-    for j in range(count):
-        point.scratch[j] = fabs(point.values[j] - point.scratch[j])
+    cdef const double* query = point.values
+    cdef double* gaps = point.scratch
+    for j from 0 <= j <= count - F64_LANES by F64_LANES:
+        store(gaps + j, absolute(<f64v>(load_f64(query + j) - vector_at(row + j))))
+    for j in range(count - count % F64_LANES, count):
+        gaps[j] = fabs(query[j] - value_at(row + j))
     if unit != 1:
         for j in range(count):
-            point.scratch[j] /= unit
+            gaps[j] /= unit
 
 
 cdef inline int64_t scaled_key(const Metric* metric, const Point* point, const fast_element* row) noexcept nogil:

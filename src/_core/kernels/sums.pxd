@@ -50,6 +50,42 @@ cdef inline double fold(
     return first_lane(total)
 
 
+cdef inline always_inlined fold_together(
+    const Term* term, const fast_element* dtype, const double* a, const void** rows, Py_ssize_t count, double* totals
+) noexcept nogil:
+    """``fold`` for F64_LANES rows. Their waits overlap, and one tree of additions serves them all."""
+    cdef f64v[PARTIAL_SUMS] partial
+    cdef double[F64_LANES] column
+    cdef i64v evens = lane_numbers_i64() * 2
+    cdef f64v query
+    cdef Py_ssize_t j = 0
+    cdef int i, r, level
+    for i in range(PARTIAL_SUMS):
+        partial[i] = splat_f64(0)
+    if count >= PARTIAL_SUMS:
+        while j + PARTIAL_SUMS <= count:
+            for i in range(PARTIAL_VECTORS):
+                query = load_f64(a + j)
+                for r in range(F64_LANES):
+                    partial[r * PARTIAL_VECTORS + i] = combine(
+                        term, partial[r * PARTIAL_VECTORS + i],
+                        exact_term(term, query, vector_at(<const fast_element*>rows[r] + j)),
+                    )
+                j += F64_LANES
+        for level in range(1, 4):
+            for i in range(PARTIAL_SUMS >> level):
+                partial[i] = combine(
+                    term, shuffle_f64(partial[2 * i], partial[2 * i + 1], evens),
+                    shuffle_f64(partial[2 * i], partial[2 * i + 1], evens + 1),
+                )
+    while j < count:
+        for r in range(F64_LANES):
+            column[r] = value_at(<const fast_element*>rows[r] + j)
+        partial[0] = combine(term, partial[0], exact_term(term, splat_f64(a[j]), load_f64(column)))
+        j += 1
+    store(totals, partial[0])
+
+
 cdef inline double sum_of_squares(const double* values, Py_ssize_t count) noexcept nogil:
     return fold(<OwnSquares*>NULL, values, values, count)
 

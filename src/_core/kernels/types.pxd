@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from kernels.collector cimport Collector
 from kernels.matrix cimport Matrix
-from kernels.metric cimport Metric
+from kernels.metric cimport MINKOWSKI, SCALED, TO_UNIT_LENGTH, UNMAPPED, Metric
 from kernels.worker cimport Worker
 
 
@@ -104,6 +104,9 @@ cdef enum Care:
     USUAL
     EXACT  # every entry by the exact formula
 
+cdef enum:
+    WIDEST_TILED_ROW = 1 << 16  # float32 is within 1e-4 up to here
+
 # A block of the distance matrix.
 cdef struct PairwiseBlock:
     const Metric* metric
@@ -128,3 +131,10 @@ cdef inline bint is_visible(const Visibility* visibility, Py_ssize_t row) noexce
     if visibility.allowed != NULL:
         return visibility.allowed[row] > visibility.hidden_up_to
     return visibility.earlier_copies == NULL or visibility.earlier_copies[row] < visibility.copies_wanted
+
+
+cdef inline bint has_tile(const PairwiseBlock* block) noexcept nogil:
+    cdef const Metric* metric = block.metric
+    if block.care == EXACT or metric.kind == MINKOWSKI or metric.columns > WIDEST_TILED_ROW:
+        return False
+    return metric.mapping in (UNMAPPED, TO_UNIT_LENGTH, SCALED)

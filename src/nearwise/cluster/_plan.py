@@ -47,6 +47,14 @@ def look_cost(columns: int) -> float:
     return 30 + columns / 3
 
 
+def measuring_pays(rows: Array, clusters: int) -> bool:
+    """For one pass over wide rows: whether measuring every pair costs less than making images of rows and centres."""
+    count, columns = rows.shape
+    measuring = count * clusters * (8 + columns / 6) * _config.slowdown
+    screening = _SMALL_JOB_CYCLES + 4 * columns * (clusters + 32) + count * (18 + columns * (0.8 + clusters / 60))
+    return bool(columns > _MOST_BLOCK_COLUMNS and measuring < screening)
+
+
 def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) -> tuple[Form, bool]:
     """The cheapest for so many passes, and whether to sort the points into a tree."""
     count, columns = rows.shape

@@ -99,7 +99,8 @@ class Points(NamedTuple):
         """Pass the data that the rows came from if their values are yet to be checked."""
         if not len(self.rows):
             return np.empty(0, np.int32)
-        form, has_tree = self.choose_form(len(centres), 1)
+        measures = not self.metric.mapping and _plan.measuring_pays(self.rows, len(centres))
+        form, has_tree = (Form.EXACT_BLOCKS, False) if measures else self.choose_form(len(centres), 1)
         if unchecked is not None and (has_tree or self.metric.mapping):
             return self.checked(unchecked, self.rows, None, bool(self.metric.mapping), self.n_jobs).nearest(centres)
         frame = None if form == Form.EXACT_BLOCKS else self.frame_of(centres)

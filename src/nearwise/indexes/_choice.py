@@ -17,6 +17,7 @@ from nearwise.indexes._tree import LEAF_BLOCK, Tree
 _ALWAYS_TREE_COLUMNS = 7
 _SAMPLE_ROWS = 2048
 _TRIALS = 32
+_FIRST_TRIALS = 4  # which spare the rest where a tree is hopeless
 _TRIAL_K = 8
 _LEAST_LEAVES = 8  # that a query reaches
 _DOUBT = 2  # how far a sample's forecast may be off
@@ -31,9 +32,13 @@ def choose_source(stock: Stock, leaf_size: int | None) -> Source:
         return Tree(stock, "kd_tree", leaf_size)
     scan_cost, has_blocks = _scan_cost(stock), columns < NARROW_COLUMNS
     could_win = count > _SAMPLE_ROWS and _tree_cost(stock, LEAF_BLOCK, has_blocks, _LEAST_LEAVES) < 0.8 * scan_cost
-    if could_win and (count < 4 * _SAMPLE_ROWS or _forecast(stock) < _DOUBT * scan_cost):
+    if could_win and (count < 4 * _SAMPLE_ROWS or _is_forecast_under(stock, (_DOUBT if has_blocks else 1) * scan_cost)):
         tree = Tree(stock, "kd_tree", leaf_size)
-        if _tree_cost(stock, tree.leaf_size, tree.has_blocks, _leaves_reached(tree, stock)) < scan_cost:
+
+        def cost(trials: int) -> float:
+            return _tree_cost(stock, tree.leaf_size, tree.has_blocks, _leaves_reached(tree, stock, trials))
+
+        if cost(_FIRST_TRIALS) < 2 * _DOUBT * scan_cost and cost(_TRIALS) < scan_cost:
             return tree
     return Scan(stock)
 
@@ -50,21 +55,34 @@ def _scan_cost(stock: Stock) -> float:
 
 def _tree_cost(stock: Stock, leaf_size: int, has_blocks: bool, leaves: float) -> float:
     columns: int = stock.rows.shape[1]
-    row_cost = columns / 4.5 if has_blocks else 20 + columns * stock.rows.itemsize / 8
+    measuring = columns * (2 if stock.metric.kind == Kind.MINKOWSKI else stock.rows.itemsize / 8)
+    row_cost = columns / 4.5 if has_blocks else 20 + measuring
     leaf_cost = (80 + leaf_size * row_cost) * (1.8 if stock.rows.nbytes > _CACHED_BYTES else 1)
     return (1200 if has_blocks else 2500) + leaves * leaf_cost
 
 
-def _leaves_reached(tree: Tree, stock: Stock) -> float:
-    trials = stock.rows[spread_out(_TRIALS, len(stock.rows))]
-    return engine_search.leaves_scanned(tree.final, trials, _TRIAL_K, stock.n_jobs) / _TRIALS
+def _leaves_reached(tree: Tree, stock: Stock, count: int = _TRIALS) -> float:
+    trials = stock.rows[spread_out(count, len(stock.rows))]
+    return engine_search.leaves_scanned(tree.final, trials, _TRIAL_K, stock.n_jobs) / count
 
 
-def _forecast(stock: Stock) -> float:
-    """The whole tree's cost, from how it grows between two samples."""
-    count, columns = stock.rows.shape
-    rows = stock.rows[spread_out(_SAMPLE_ROWS, count)]
-    samples = [stock._replace(rows=rows[: _SAMPLE_ROWS // 4]), stock._replace(rows=rows)]
-    few, many = (_leaves_reached(Tree(sample, "kd_tree", LEAF_BLOCK), sample) for sample in samples)
-    power = max(math.log(many / few, 4), 0) ** 2 * 0.8  # growth slows once a tree prunes at all
-    return _tree_cost(stock, LEAF_BLOCK, columns < NARROW_COLUMNS, many * (count / _SAMPLE_ROWS) ** power)
+def _is_forecast_under(stock: Stock, limit: float) -> bool:
+    """The whole tree's cost, from how it grows between samples.
+
+    Clusters look easy until a sample has many rows of each, so where a tree is dear to build the samples grow.
+    """
+    (count, columns), size = stock.rows.shape, _SAMPLE_ROWS
+
+    def leaves_in_sample(size: int) -> float:
+        sample = stock._replace(rows=stock.rows[spread_out(size, count)])
+        return _leaves_reached(Tree(sample, "kd_tree", LEAF_BLOCK), sample)
+
+    many = leaves_in_sample(size // 4)
+    while True:
+        few, many = many, leaves_in_sample(size)
+        power = max(math.log(many / few, 4), 0) ** 2 * 0.8  # growth slows once a tree prunes at all
+        if _tree_cost(stock, LEAF_BLOCK, columns < NARROW_COLUMNS, many * (count / size) ** power) >= limit:
+            return False
+        size *= 4
+        if columns < NARROW_COLUMNS or 4 * size > count:
+            return True

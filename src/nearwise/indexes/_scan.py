@@ -11,9 +11,10 @@ from nearwise.indexes._stock import NARROW_COLUMNS, Stock, Stored, to_store
 # A small index builds its screen once its queries have cost about as much. Costs are in queries that
 # measure every row, and are set by the small-jobs benchmarks.
 _LEAST_EAGER_VALUES = 1 << 21  # a smaller screen takes about a millisecond at most
-_SCREEN_COST = 18
-_PACKING_COST = 3  # of float32 panels, made for one call
-_TILE_COST = 1 / 12  # of each query against those
+_SCREEN_COST = 24
+_PACKING_COST = 6  # of float32 panels, made for one call
+_TILE_COST = 1 / 8  # of each query against those
+_SLOW_MEASURING = 4  # where rows are measured one by one
 
 _LEAST_CODED_COLUMNS = 12  # in fewer, neighbours are too close for eight bits
 _MOST_SCREENED_COLUMNS = 32768  # products of codes must fit 32 bits
@@ -48,7 +49,9 @@ class Scan:
     def searcher_for(self, queries: int) -> engine_scan.Scanner:
         if self.final is not None:
             return self.final
-        stock, packed_cost = self._stock, _PACKING_COST + queries * _TILE_COST
+        stock, metric = self._stock, self._stock.metric
+        queries *= _SLOW_MEASURING if metric.kind == Kind.MINKOWSKI or metric.mapping > Mapping.TO_UNIT_LENGTH else 1
+        packed_cost = _PACKING_COST + queries * _TILE_COST
         self._cost_until_screen -= min(queries, packed_cost)
         if self._cost_until_screen <= 0 or (queries > packed_cost and stock.has_common_copies()):
             return self.build_screen()

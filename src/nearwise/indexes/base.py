@@ -128,7 +128,7 @@ class BaseIndex(ABC):
         if flags is not None and not holding.is_plain:
             return _Plan(holding, holding.union(count, flags), queries, count, None, None)
         searcher, metric = holding.searcher_for(count), self._settings.metric
-        if count == 1 and holding.shortcut is None and searcher is holding.final and metric.checks_only_magnitude:
+        if holding.shortcut is None and searcher is holding.final and metric.checks_only_magnitude:
             holding.shortcut = engine_search.Shortcut(searcher, holding.size, metric.greatest_value, Neighbors)
         return _Plan(holding, searcher, queries, count, flags, None)
 

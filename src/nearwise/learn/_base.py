@@ -74,7 +74,7 @@ class NeighborsBase(Estimator):
     _features: Features
     _table: Table | None  # the training rows as given, where more rows would change how all are treated
     _row_labels: Array | None
-    _plain_row: tuple[int, int] | None = None  # the shape of a query that the index can take as it is
+    _plain_row: tuple[int] | None = None  # the shape of a query that the index can take as it is
     _may_be_negative: bool  # a distance
 
     def __init_subclass__(cls) -> None:
@@ -109,7 +109,7 @@ class NeighborsBase(Estimator):
             "_choice": choice,
             "_features": features,
             "_table": table._replace(numbers=np.array(table.numbers)) if keeps_table else None,
-            "_plain_row": (1, table.numbers.shape[1]) if is_plain else None,
+            "_plain_row": table.numbers.shape[1:] if is_plain else None,
             "_may_be_negative": not isinstance(finder, IndexFinder) or is_product(choice.metric),
             "effective_metric_": choice.metric,
             "effective_metric_params_": dict(choice.options),

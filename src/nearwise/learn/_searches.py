@@ -15,6 +15,7 @@ from nearwise.learn._finders import Finder, Flags, Found, RerankingFinder
 from nearwise.learn._metric_choice import MetricChoice
 from nearwise.reranking import check_distance
 
+_MOST_UNCHUNKED_VALUES = 4096
 _FIRST_RADIUS_CHUNK = 1024  # queries
 _RADIUS_CHUNK_GROWTH = 32
 
@@ -47,16 +48,25 @@ class KSearch(NeighborsBase):
             )
         return k
 
+    def _nearest_at_once(self, X: Any, k: int) -> Found | None:
+        """The index checks an array sooner. None if it is not one for the index as it is, or is refused there."""
+        if type(X) is np.ndarray and X.shape[1:] == self._plain_row:
+            try:
+                return self._finder.nearest(X, k, None, self.n_jobs)
+            except (TypeError, ValueError):  # which the long way names in the estimator's terms
+                pass
+        return None
+
     def _nearest(self, X: Any, n_neighbors: int | None) -> Found:
+        if (found := self._nearest_at_once(X, self.n_neighbors if n_neighbors is None else n_neighbors)) is not None:
+            return found
         table = self._read(X)
         return self._finder.nearest(self._queries(table), self._as_k(n_neighbors, table), None, self.n_jobs)
 
     def _search_in_chunks(self, X: Any, allowed: Flags) -> Iterable[Found]:
-        if type(X) is np.ndarray and X.shape == self._plain_row and allowed is None:
-            try:  # the index checks one row much sooner; what it refuses is refused again below, by name
-                return [self._finder.nearest(X, self.n_neighbors, None, self.n_jobs)]
-            except (TypeError, ValueError):
-                pass
+        is_one_chunk = allowed is None and type(X) is np.ndarray and X.size <= _MOST_UNCHUNKED_VALUES
+        if is_one_chunk and (found := self._nearest_at_once(X, self.n_neighbors)) is not None:
+            return [found]
         table = self._read(X)
         k = self._as_k(None, table)
         if allowed is not None:
