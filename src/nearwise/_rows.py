@@ -75,15 +75,14 @@ def checked_copy(data: Any, rows: Array, name: str, metric: Metric, n_jobs: int 
 
 def _storage_dtypes(rows: Array) -> list[Any]:
     """Those that suit a sample, narrowest first. The last always holds every value."""
-    if rows.size < _LEAST_NARROWED_VALUES:
-        return [rows.dtype]
-    sample = rows[:: len(rows) // _NARROWING_SAMPLE + 1]
-    narrower = [dtype for dtype in map(np.dtype, ("uint8", "float32")) if dtype.itemsize < rows.itemsize]
-    return [
-        dtype
-        for dtype in narrower
-        if engine_arrays.take_in(_config.kernels, sample, np.empty(sample.shape, dtype), False, 1)[2]
-    ] + [rows.dtype]
+    if rows.size < _LEAST_NARROWED_VALUES:  # float32 is read sooner than wide integers
+        return [np.float32, rows.dtype] if rows.dtype.kind in "iu" and rows.itemsize >= 4 else [rows.dtype]
+    sample, suitable = rows[:: len(rows) // _NARROWING_SAMPLE + 1], []
+    for dtype in map(np.dtype, ("uint8", "float32")):
+        if dtype != rows.dtype and dtype.itemsize <= rows.itemsize:
+            is_exact = engine_arrays.take_in(_config.kernels, sample, np.empty(sample.shape, dtype), False, 1)[2]
+            suitable += [dtype] * is_exact
+    return [*suitable, rows.dtype]
 
 
 def _judge(data: Any, rows: Array, name: str, metric: Metric, greatest: float, least_row: float) -> None:

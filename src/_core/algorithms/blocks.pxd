@@ -8,6 +8,7 @@ from algorithms.panels cimport (
     Deal, Packer, deal, first_row_at, floats_per_panel, open_packer, pack_panel, words_per_row,
 )
 from kernels.exact cimport MOST_MEASURED
+from kernels.metric cimport MINKOWSKI, TO_UNIT_LENGTH
 from kernels.shortlist cimport Shortlist, append
 from kernels.sweep cimport Hits, Panels, Probe, sweep
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES
@@ -21,8 +22,9 @@ cdef enum:
     BLOCK_FLOATS = 48 << 10  # well within any L2 cache
     MOST_BLOCK_PANELS = 2048 // PANEL_ROWS
     LEAST_QUERIES_TO_VEIL = 4
-    LEAST_QUERIES_TO_PACK = 4  # fewer measure a row sooner than they could pack it...
-    LEAST_QUERIES_TO_ENCODE = 12  # ...or encode it
+    LEAST_QUERIES_TO_PACK = 7  # fewer measure a row sooner than they could pack it...
+    LEAST_QUERIES_TO_ENCODE = 14  # ...or encode it
+    SLOW_MEASURING = 4  # where rows are measured one by one
 
 # The panels being swept, with scratch for them.
 cdef struct Block:
@@ -59,7 +61,9 @@ cdef inline Py_ssize_t stored_panels(const Scan* scan, bint coded) noexcept nogi
     return scan.stored_panels if coded == scan.prefers_codes else 0
 
 
-cdef inline bint repays_packing(Py_ssize_t queries, bint coded) noexcept nogil:
+cdef inline bint repays_packing(const Scan* scan, Py_ssize_t queries, bint coded) noexcept nogil:
+    if scan.searcher.metric.kind == MINKOWSKI or scan.searcher.metric.mapping > TO_UNIT_LENGTH:
+        queries *= SLOW_MEASURING
     return queries >= (LEAST_QUERIES_TO_ENCODE if coded else LEAST_QUERIES_TO_PACK)
 
 

@@ -130,7 +130,7 @@ cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worke
             return
         elif method == BY_MEASURING:
             measure_all(&party, chosen, count, batch)
-        elif stored_panels(party.scan, method != BY_FLOATS) or repays_packing(count, method != BY_FLOATS):
+        elif stored_panels(party.scan, method != BY_FLOATS) or repays_packing(party.scan, count, method != BY_FLOATS):
             screen(&party, chosen, count, start, share_start(panels, batch.share + 1, batch.shares))
         else:
             for i in range(count):

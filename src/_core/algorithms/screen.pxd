@@ -66,6 +66,7 @@ cdef inline void screen(
 ) noexcept nogil:
     """Take hunts that share a method through the panels. Each ends finished, or ready to start again."""
     cdef Block block
+    cdef bint is_stored
     cdef double fraction_seen = 0
     cdef Py_ssize_t i, rank, round_stop, position = start, rounds_left = 0
     cdef Py_ssize_t least_first_round = max(<Py_ssize_t>LEAST_FIRST_ROUND, 4 * hunts[0].collector.k) // PANEL_ROWS
@@ -83,7 +84,8 @@ cdef inline void screen(
         while position < round_stop:
             if count == 0 or party.worker.should_stop(party.worker):
                 return
-            if not repays_packing(count, block.coded) and position >= stored_panels(party.scan, block.coded):
+            is_stored = position < stored_panels(party.scan, block.coded)
+            if not (is_stored or repays_packing(party.scan, count, block.coded)):
                 measure_panel(party, hunts, count, block.dealt, position)
                 position += 1
             else:

@@ -14,12 +14,13 @@ from kernels.reading cimport read_span
 from kernels.shortlist cimport Shortlist, append, bound_of_best, drop_above
 from kernels.types cimport Batch, Searcher, Selection
 from kernels.vectors cimport lanes_before
-from kernels.worker cimport Worker, round_up, share_start, take
-from platform.simd cimport F32_LANES, at_most_f32, f32v, lane_numbers_i32, min_f32, splat_f32
+from kernels.worker cimport PADDING, Worker, round_up, share_start, take
+from platform.simd cimport *
 
 
 # Set by the top-k benchmark.
 cdef enum:
+    SHORT_ROW = 16
     LEAST_SEGMENT = 2048  # its scores and its values fit the L1 cache
     MOST_SEGMENT = 1 << 16
     SEGMENT_PER_RANK = 64
@@ -126,6 +127,30 @@ cdef inline void select_in_segment(
         offer(collector, keys, segment.start, shortlist.rows + first, size, worker)
 
 
+cdef inline void select_in_short_row(
+    const Selection* selection, Py_ssize_t row, Segment* segment, Collector* collector
+) noexcept nogil:
+    """With exact keys for all, and no branch that depends on them."""
+    cdef const Matrix* matrix = &selection.searcher.rows
+    cdef int64_t[SHORT_ROW + PADDING] keys
+    cdef Py_ssize_t i, j, rank, best = 0, count = matrix.columns
+    cdef int64_t least = INT64_MAX
+    if matrix.dtype not in (FLOAT32, FLOAT64):
+        read_span(matrix, row, 0, count, segment.widened)
+    for j in range(count):
+        keys[j] = exact_key(selection, row, segment, j)
+        best, least = best + (j - best) * (keys[j] < least), min(keys[j], least)
+    collector.found.rows[0] = best
+    for j in range(count if collector.k > 1 else 0):
+        rank = 0
+        for i from 0 <= i < count by F64_LANES:
+            rank += count_bits(
+                less_lanes(load_i64(keys + i), splat_i64(keys[j])) & lanes_before(count - i)
+                | equal_lanes(load_i64(keys + i), splat_i64(keys[j])) & lanes_before(max(j - i, 0))
+            )
+        collector.found.rows[rank] = j
+
+
 cdef inline void search_selection(const Searcher* searcher, const Batch* batch, Worker* worker) noexcept nogil:
     cdef Py_ssize_t start = share_start(searcher.candidates, batch.share, batch.shares)
     cdef Py_ssize_t stop = share_start(searcher.candidates, batch.share + 1, batch.shares)
@@ -143,6 +168,9 @@ cdef inline void search_selection(const Searcher* searcher, const Batch* batch, 
     for i in range(batch.count):
         collector = batch.collectors + i
         segment.start = start
+        if searcher.candidates <= SHORT_ROW:
+            select_in_short_row(<const Selection*>searcher, batch.numbers[i], &segment, collector)
+            continue
         while segment.start < stop:
             if (segment.start - start) // size % 64 == 63 and worker.should_stop(worker):
                 return

@@ -9,19 +9,19 @@ from libc.math cimport INFINITY
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from kernels.collector cimport NEAREST, Collector, Goal, keep, left_out_lanes, offer
+from kernels.collector cimport NEAREST, Collector, Goal, keep, keep_only_k, left_out_lanes, offer
 from kernels.exact cimport Point, measure
 from kernels.frame cimport between_images
 from kernels.mapping cimport exact_rounding, reach_within
 from kernels.matrix cimport Matrix
 from kernels.metric cimport EUCLIDEAN, Metric, bits_of, two_to, value_of
-from kernels.podium cimport Entrants
+from kernels.podium cimport Entrants, seat_by_rank
 from kernels.reading cimport prefetch_span
 from kernels.regions cimport Spot, TreeTerm, lanes_at_most, least_rough_sums, sums_to_block
 from kernels.shortlist cimport count_for_rank
 from kernels.tree_layout cimport BLOCK_VECTORS, block_at, periods_of, tree_kind
 from kernels.types cimport LEAF_BLOCK, MOST_LEVELS, Searcher, Tree, Visibility, is_visible
-from kernels.vectors cimport coarse_values, lane_min
+from kernels.vectors cimport coarse_values, kept_in_memory, lane_min, splat_element
 from kernels.worker cimport Worker
 from platform.simd cimport *
 
@@ -134,23 +134,58 @@ cdef inline always_inlined find_best_lanes(const f64v* sums, Py_ssize_t wanted, 
         mask[0] |= at_most_f32(scores[v], splat_f32(bound)) << v * F32_LANES
 
 
+cdef inline always_inlined write_keys(f64v* sums, i64v zero_key) noexcept nogil:
+    """A sum's bits are its key, but for 0."""
+    cdef int v
+    for v in range(BLOCK_VECTORS):
+        sums[v] = f64_of_bits(pick_by_less(splat_i64(0), bits_of_f64(sums[v]), bits_of_f64(sums[v]), zero_key))
+
+
+cdef inline never_inlined seat_first(Collector* collector, Catch* catch, const f64v* keys) noexcept nogil:
+    """Fill an empty collector from a block at once, if the upper halves of its keys tell the best k apart."""
+    cdef f32v[COARSE_VECTORS] scores
+    cdef i32v[COARSE_VECTORS] ranks
+    cdef f32v is_in
+    cdef unsigned best = 0
+    cdef int v, lane
+    for v in range(COARSE_VECTORS):
+        is_in = f32_of_i32(splat_i32(<int32_t>catch.mask) >> lane_numbers_i32() + v * F32_LANES & 1)
+        scores[v] = f32_of_bits(
+            pick_by_at_most(is_in, splat_f32(0), bits_of_f32(splat_f32(INFINITY)), bits_of_f32(coarse_values(keys, v)))
+        )
+        ranks[v] = splat_i32(0)
+    for lane in range(LEAF_BLOCK):
+        for v in range(COARSE_VECTORS):
+            ranks[v] = count_if_less(ranks[v], splat_element(kept_in_memory(scores), lane), scores[v])
+    for v in range(COARSE_VECTORS):
+        best |= at_most_f32(f32_of_i32(ranks[v]), splat_f32(collector.k - 1)) << v * F32_LANES
+    if count_wide_bits(best) == collector.k and best & ~catch.mask == 0:
+        if seat_by_rank(&collector.found, collector.k, Entrants(<int64_t*>keys, catch.rows, 0, best), <int32_t*>ranks):
+            keep_only_k(collector)
+            catch.mask = 0
+
+
 cdef inline always_inlined take_catch(const Outing* outing, Catch catch, f64v* sums) noexcept nogil:
     """Give the collector the rows, the most promising first if they are many. Turns the sums into keys."""
     cdef Collector* collector = catch.walk.collector
     cdef i64v zero_key = splat_i64(outing.tree.searcher.metric.low_shift)  # as a float64 it is at most 0
     cdef Py_ssize_t wanted = collector.k + (collector.own_row >= 0)
     cdef unsigned taken
-    cdef int v
     if outing.visibility != NULL:
         catch.mask = visible_lanes(outing.visibility, catch.rows, catch.mask)
     if collector.own_row >= 0:
         catch.mask &= ~left_out_lanes(collector, catch.rows, LEAF_BLOCK)
     taken = catch.mask
-    if outing.goal == NEAREST and count_wide_bits(taken) > wanted + wanted // 2 + 2 and outing.tree.blocks.data:
-        find_best_lanes(sums, wanted, &taken)
-        taken = taken & catch.mask or catch.mask
-    for v in range(BLOCK_VECTORS):  # a sum's bits are its key, but for 0
-        sums[v] = f64_of_bits(pick_by_less(splat_i64(0), bits_of_f64(sums[v]), bits_of_f64(sums[v]), zero_key))
+    if outing.is_exact and collector.found.count == 0 and 1 < collector.k <= count_wide_bits(taken):
+        write_keys(sums, zero_key)
+        seat_first(collector, &catch, sums)
+        follow_limit(outing, catch.walk)
+        taken = catch.mask
+    else:
+        if outing.goal == NEAREST and count_wide_bits(taken) > wanted + wanted // 2 + 2 and outing.tree.blocks.data:
+            find_best_lanes(sums, wanted, &taken)
+            taken = taken & catch.mask or catch.mask
+        write_keys(sums, zero_key)
     while taken:
         if outing.is_exact:
             keep(collector, Entrants(<const int64_t*>sums, catch.rows, 0, taken), LEAF_BLOCK, outing.worker)
