@@ -22,6 +22,7 @@ CHANGING = {
     "KDTree, 1,000,000 x 3": (nw.KDTree, 1_000_000, 3, 20_000),
     "BruteForce, 100,000 x 96": (nw.BruteForce, 100_000, 96, 500),
 }
+DASK_JOBS = {"search": None, "3-D search": None, "k-means, k=256": 256, "k-means, k=2,048": 2048}
 IMAGE_COPIES = 84  # of 60,000
 
 
@@ -110,13 +111,12 @@ def test_a_file_of_images(results, request, tmp_path):
 
 def dask_over_one_machine(job, is_cluster):
     array, X = imported("dask.array"), uniform(600_000, 96 if job != "3-D search" else 3)
-    Q, options = (
-        uniform(20_000 if job == "search" else 1_000_000, X.shape[1], seed=1),
-        {"init": X[:256], "max_iter": 20},
-    )
+    Q, clusters = uniform(1_000_000 if job == "3-D search" else 20_000, X.shape[1], seed=1), DASK_JOBS[job]
 
     def run(package, rows):
-        return package.KMeans(256, **options).fit(rows) if job == "k-means" else package.Index(rows).query(Q, 10)
+        if clusters:
+            return package.KMeans(clusters, init=X[:clusters], max_iter=20).fit(rows)
+        return package.Index(rows).query(Q, 10)
 
     single = best_time(run, nw, X, rounds=2)
     if not is_cluster:
@@ -129,7 +129,7 @@ def dask_over_one_machine(job, is_cluster):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("is_cluster", [False, True])
-@pytest.mark.parametrize("job", ["search", "3-D search", "k-means"])
+@pytest.mark.parametrize("job", DASK_JOBS)
 def test_dask(job, is_cluster, results):
     name = f"Dask's {'local cluster' if is_cluster else 'threads'} over one process, 600,000 rows in 2 blocks: {job}"
     record(results, name, partial(dask_over_one_machine, job, is_cluster), 1.25)

@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,10 @@ import pytest
 import nearwise as nw
 
 ROOT = Path(__file__).parent.parent
+REFERENCE = (ROOT / "docs/reference.md").read_text("utf-8")
 
 
-PAGES = ["guide", "scipy", "learning", "kmeans", "storage", "embedding"]
+PAGES = ["guide", "scipy", "learning", "kmeans", "storage", "embedding", "faiss"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
@@ -34,14 +36,22 @@ def test_mnist_reads_an_archive(run_python, tmp_path):
     assert run_python(program).startswith("1 errors in 3 digits")
 
 
-@pytest.mark.parametrize("name", nw.__all__)
-def test_docstring_examples(name):
-    runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder(recurse=False).find(
-        getattr(nw, name), name, globs={name: getattr(nw, name) for name in nw.__all__}
-    ):
-        runner.run(test)
-    assert not runner.failures
+def test_the_reference_is_current():
+    assert runpy.run_path(ROOT / "scripts/write_reference.py")["page"]() == REFERENCE
+
+
+@pytest.mark.parametrize("example", re.findall(r"(?s)```pycon\n(.*?)```", REFERENCE), ids=lambda text: text[4:30])
+def test_docstring_examples(example):
+    names = {name: getattr(nw, name) for name in nw.__all__}
+    results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(example, names, "example", None, 0))
+    assert results.attempted
+    assert not results.failed
+
+
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 @pytest.mark.parametrize(

@@ -17,24 +17,25 @@ from nearwise.cluster._plan import Form
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearwise.ConvergenceWarning")
 
-# The form, whether there is a tree, the groups of centres, and the bytes for records.
+# The form, a tree's unsorted rows, the groups of centres, and the bytes for records.
 PATHS = {
-    "blocks": (Form.EXACT_BLOCKS, False, 1, 1),
-    "tree": (Form.EXACT_BLOCKS, True, 1, 1),
-    "floats": (Form.FLOAT_RECORDS, False, 1, 1 << 30),
-    "grouped floats": (Form.FLOAT_RECORDS, False, 4, 1 << 30),
-    "codes": (Form.CODE_RECORDS, False, 1, 1 << 30),
-    "grouped codes": (Form.CODE_RECORDS, False, 7, 1 << 30),
-    "codes made on demand": (Form.CODE_RECORDS, False, 3, 5000),
+    "blocks": (Form.EXACT_BLOCKS, None, 1, 1),
+    "tree": (Form.EXACT_BLOCKS, 0, 1, 1),
+    "rough tree": (Form.EXACT_BLOCKS, 200, 1, 1),
+    "floats": (Form.FLOAT_RECORDS, None, 1, 1 << 30),
+    "grouped floats": (Form.FLOAT_RECORDS, None, 4, 1 << 30),
+    "codes": (Form.CODE_RECORDS, None, 1, 1 << 30),
+    "grouped codes": (Form.CODE_RECORDS, None, 7, 1 << 30),
+    "codes made on demand": (Form.CODE_RECORDS, None, 3, 5000),
 }
 
 
 def force(patch, path):
-    form, has_tree, groups, room = PATHS[path]
+    form, cell, groups, room = PATHS[path]
 
     def choose_form(rows, clusters, passes, allows_blocks):
         is_possible = form != Form.EXACT_BLOCKS or (allows_blocks and rows.shape[1] <= 16)
-        return (form, has_tree) if is_possible else (Form.FLOAT_RECORDS, False)
+        return (form, cell) if is_possible else (Form.FLOAT_RECORDS, None)
 
     def choose_groups(form, count, centres):
         order = np.random.default_rng(0).permutation(len(centres)).astype(np.int32)

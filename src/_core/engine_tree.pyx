@@ -79,13 +79,15 @@ cdef void radii_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
     (<Growing*>job).kernels.fill_radii(&(<Growing*>job).sapling)
 
 
-cdef int grow_tree(const Kernels* kernels, Tree* tree, Matrix points, split_columns, n_jobs) except -1:
+cdef int grow_tree(
+    const Kernels* kernels, Tree* tree, Matrix points, split_columns, Py_ssize_t unsplit_rows, n_jobs
+) except -1:
     cdef Py_ssize_t width = len(split_columns), stride = round_up(points.rows, LEAF_BLOCK) + PADDING
     cdef list temporary = []
     cdef float* sketch = <float*>allocate(temporary, (width + 1) * stride * sizeof(float), np.empty)
     cdef bint is_exact = points.dtype == FLOAT32 and width == points.columns and not tree.has_balls
     cdef Sapling sapling = Sapling(
-        tree, points, <int32_t*>data_of(split_columns), width, sketch, stride, is_exact, NULL
+        tree, points, <int32_t*>data_of(split_columns), width, sketch, stride, is_exact, unsplit_rows, NULL
     )
     cdef int threads = pool.threads_for(n_jobs, <double>points.rows * points.columns * BUILD_CYCLES_PER_VALUE)
     cdef Py_ssize_t chunk_leaves = min(
@@ -121,7 +123,7 @@ cdef class TreeSearcher:
 
     def __init__(
         self, kernels, rows, metric, earlier_copies, frame, points, split_columns, bint has_balls, bint has_blocks,
-        Py_ssize_t leaf_size, n_jobs, stored=None,
+        Py_ssize_t leaf_size, n_jobs, stored=None, Py_ssize_t unsplit_rows=0,
     ):
         """The points are the rows, or their images in the frame. ``leaf_size`` is a multiple of LEAF_BLOCK.
 
@@ -151,7 +153,7 @@ cdef class TreeSearcher:
                 self.parts, "least_copies", nodes * BRANCHES * sizeof(uint16_t), np.zeros
             )
         if stored is None:
-            grow_tree(table, tree, matrix, split_columns, n_jobs)
+            grow_tree(table, tree, matrix, split_columns, unsplit_rows, n_jobs)
         elif len(self.parts) != given or self.parts["row_numbers"].view(np.uint32).max() >= matrix.rows:
             raise ValueError("its tree is incomplete, or names rows that it does not have")
         else:

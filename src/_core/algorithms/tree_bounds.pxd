@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from kernels.mapping cimport blur_of
 from kernels.matrix cimport FLOAT64, Matrix, address, copy_item
 from kernels.metric cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, MetricKind
-from kernels.reading cimport read_row, read_span
+from kernels.reading cimport prefetch_row, read_row, read_span
 from kernels.regions cimport Spot, ball_radius, sums_to_points
 from kernels.sums cimport has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
@@ -18,7 +18,7 @@ from kernels.tree_layout cimport (
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Sapling, Tree
 from kernels.vectors cimport lane_max, lane_min, lane_sum
 from kernels.worker cimport Worker, round_up, take
-from platform.simd cimport f64v, max_f64, min_f64, prefetch
+from platform.simd cimport f64v, max_f64, min_f64
 
 
 cdef enum:
@@ -37,7 +37,7 @@ cdef inline Matrix gathered_block(const Sapling* sapling, Py_ssize_t slot, char*
             memcpy(address(&block, j, 0), sketch_column(sapling, j, slot), LEAF_BLOCK * sizeof(float))
         return block
     for lane in range(LEAF_BLOCK):
-        prefetch(address(&points, tree.row_numbers[min(slot + lane + SLOTS_AHEAD, last)], 0))
+        prefetch_row(&points, tree.row_numbers[min(slot + lane + SLOTS_AHEAD, last)])
         point = address(&points, tree.row_numbers[min(slot + lane, last)], 0)
         for j in range(points.columns):
             copy_item(address(&block, j, lane), point + j * points.column_stride, points.itemsize)

@@ -201,7 +201,7 @@ cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssiz
     cdef Py_ssize_t j, middle = middle_of(sapling.tree, start, stop), count = round_up(stop - start, LEAF_BLOCK)
     cdef const float* keys
     cdef Survey survey
-    if depth == 0 or middle == stop:
+    if depth == 0 or middle == stop or count <= sapling.unsplit_rows:
         return
     survey = survey_range(sapling, start, stop)
     cdef double resolution = (0 if sapling.is_exact else survey.magnitude * two_to(-18)) + two_to(-60)

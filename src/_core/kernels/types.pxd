@@ -96,6 +96,7 @@ cdef struct Sapling:
     float* sketch  # their values in float32, column after column, and then a spare column
     Py_ssize_t column_stride
     bint is_exact  # the sketch holds the points themselves, so leaves can be filled from it in order
+    Py_ssize_t unsplit_rows  # ranges of up to so many are left in any order, for a tree that serves only briefly
     double* radii  # for each level and leaf: how far its points reach from that ancestor's centre
 
 # In the order of its twin in nearwise._products.

@@ -30,6 +30,8 @@ _MOST_TREE_COLUMNS = 6
 _CODED_COLUMNS = range(12, 32769)  # in more, products of codes could overflow
 _SMALL_JOB_CYCLES = 30_000  # for all points together: less than it takes to set up the screen
 _TREE_BUILD_COST = 68
+_GREATEST_CELL = 1024
+_CACHED_VALUES = 1 << 20
 _GROUP_COST = 24  # the least that is worth a bound of its own
 _LEAST_GROUP = 12
 _MOST_GROUPS = 32
@@ -40,6 +42,10 @@ _POWER_STEPS = 3
 def pair_cost(form: Form, columns: int) -> float:
     per_column, fixed = _PAIR_COSTS[form]
     return (columns * per_column + fixed) * _config.slowdown
+
+
+def float_reading_cost(rows: Array) -> float:
+    return float(rows.shape[1] * (0.5 if rows.size < _CACHED_VALUES or rows.shape[1] < 64 else 0.9))
 
 
 def look_cost(columns: int) -> float:
@@ -55,28 +61,29 @@ def measuring_pays(rows: Array, clusters: int) -> bool:
     return bool(columns > _MOST_BLOCK_COLUMNS and measuring < screening)
 
 
-def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) -> tuple[Form, bool]:
-    """The cheapest for so many passes, and whether to sort the points into a tree."""
+def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) -> tuple[Form, int | None]:
+    """The cheapest for so many passes; and if that is with a tree of the points, the rows that it need not sort."""
     count, columns = rows.shape
-    costs = {}
+    costs: dict[tuple[Form, int | None], float] = {}
     if allows_blocks and columns <= _MOST_BLOCK_COLUMNS:
-        costs[Form.EXACT_BLOCKS, False] = plain = 0.1 * columns * (columns + 8) + clusters * pair_cost(
+        costs[Form.EXACT_BLOCKS, None] = plain = 0.1 * columns * (columns + 8) + clusters * pair_cost(
             Form.EXACT_BLOCKS, columns
         )
         if plain * count < _SMALL_JOB_CYCLES:
-            return Form.EXACT_BLOCKS, False
+            return Form.EXACT_BLOCKS, None
         tree_bytes = columns * (rows.itemsize + 1) + 8
         if columns <= _MOST_TREE_COLUMNS and count * (tree_bytes - _TREE_BYTES_PER_ROW) <= _TREE_BYTES:
             candidates = min((1 + 1.5 * (32 * clusters / count) ** (1 / columns)) ** columns, clusters)
             filtering = candidates * pair_cost(Form.EXACT_BLOCKS, columns) * max(columns - 2, 1) / 2
-            costs[Form.EXACT_BLOCKS, True] = _TREE_BUILD_COST / passes + filtering
+            cell = min(count // (clusters * passes), _GREATEST_CELL)
+            costs[Form.EXACT_BLOCKS, cell] = _TREE_BUILD_COST / passes + filtering
     screened = 1 if passes == 1 else 0.6  # bounds spare the rest
-    floats = 14 + columns / 2 + max(clusters, 6) * pair_cost(Form.FLOAT_RECORDS, columns)
-    costs[Form.FLOAT_RECORDS, False] = (4 + columns / 3) / passes + screened * floats
+    floats = 14 + float_reading_cost(rows) + max(clusters, 6) * pair_cost(Form.FLOAT_RECORDS, columns)
+    costs[Form.FLOAT_RECORDS, None] = (4 + columns / 3) / passes + screened * floats
     if columns in _CODED_COLUMNS:
         codes = 14 + columns / 8 + max(clusters, 6) * pair_cost(Form.CODE_RECORDS, columns)
         doubts = (0.3 if passes == 1 else 1) * look_cost(columns)
-        costs[Form.CODE_RECORDS, False] = (24 + columns * 0.8) / passes + screened * (codes + doubts)
+        costs[Form.CODE_RECORDS, None] = (24 + columns * 0.8) / passes + screened * (codes + doubts)
     return min(costs, key=costs.__getitem__)
 
 

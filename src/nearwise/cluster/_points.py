@@ -69,18 +69,19 @@ class Points(NamedTuple):
             raise ValueError("X has only zero rows, which have no direction for spherical=True to go by")
         return self._replace(weights=weights)
 
-    def choose_form(self, clusters: int, passes: int) -> tuple[Form, bool]:
+    def choose_form(self, clusters: int, passes: int) -> tuple[Form, int | None]:
         return _plan.choose_form(self.rows, clusters, passes, allows_blocks=not self.metric.mapping)
 
     def frame_of(self, rows: Array) -> Frame:
         return engine_frame.find_frame(_config.kernels, rows, self.metric)
 
-    def in_form(self, form: Form, frame: Frame | None, has_tree: bool = False, room: int = 0) -> PointSet:
+    def in_form(self, form: Form, frame: Frame | None, cell: int | None = None, room: int = 0) -> PointSet:
+        """With a tree, if given the rows that it may leave together unsorted."""
         kernels, rows, tree = _config.kernels, self.rows, None
-        if has_tree:
+        if cell is not None:
             columns, leaf_size = np.arange(rows.shape[1], dtype=np.int32), engine_tree.ROWS_PER_BLOCK
             tree = engine_tree.TreeSearcher(
-                kernels, rows, self.metric, None, None, rows, columns, False, True, leaf_size, self.n_jobs
+                kernels, rows, self.metric, None, None, rows, columns, False, True, leaf_size, self.n_jobs, None, cell
             )
         unit = math.ldexp(1, self.unit_exponent)
         return PointSet(kernels, rows, self.metric, frame, unit, self.weights, form, tree, room, self.n_jobs)
@@ -93,20 +94,20 @@ class Points(NamedTuple):
         sample = self._replace(rows=self.rows[:: count // _TRIAL_ROWS][:_TRIAL_ROWS], weights=None)
         looks = engine_lloyd.nearest_centres(sample.in_form(Form.CODE_RECORDS, frame), centres, True)[1] / _TRIAL_ROWS
         saving = _plan.pair_cost(Form.FLOAT_RECORDS, columns) - _plan.pair_cost(Form.CODE_RECORDS, columns)
-        return bool(looks * _plan.look_cost(columns) < len(centres) * saving + columns / 2)
+        return bool(looks * _plan.look_cost(columns) < len(centres) * saving + _plan.float_reading_cost(self.rows))
 
     def nearest(self, centres: Floats, unchecked: Any = None) -> Labels:
         """Pass the data that the rows came from if their values are yet to be checked."""
         if not len(self.rows):
             return np.empty(0, np.int32)
         measures = not self.metric.mapping and _plan.measuring_pays(self.rows, len(centres))
-        form, has_tree = (Form.EXACT_BLOCKS, False) if measures else self.choose_form(len(centres), 1)
-        if unchecked is not None and (has_tree or self.metric.mapping):
+        form, cell = (Form.EXACT_BLOCKS, None) if measures else self.choose_form(len(centres), 1)
+        if unchecked is not None and (cell is not None or self.metric.mapping):
             return self.checked(unchecked, self.rows, None, bool(self.metric.mapping), self.n_jobs).nearest(centres)
         frame = None if form == Form.EXACT_BLOCKS else self.frame_of(centres)
         if frame and form == Form.CODE_RECORDS and not self.codes_pay(centres, frame):
             form = Form.FLOAT_RECORDS
-        labels, _ = engine_lloyd.nearest_centres(self.in_form(form, frame, has_tree), centres, unchecked is not None)
+        labels, _ = engine_lloyd.nearest_centres(self.in_form(form, frame, cell), centres, unchecked is not None)
         if labels is None:
             return self.checked(unchecked, self.rows, None, False, self.n_jobs).nearest(centres)
         return labels
@@ -150,9 +151,9 @@ class Arranged:
 
     def __init__(self, points: Points, clusters: int, passes: int) -> None:
         self.points, self._frame = points, points.frame_of(points.rows)
-        self.form, has_tree = points.choose_form(clusters, passes)
+        self.form, cell = points.choose_form(clusters, passes)
         self._room = _plan.record_room(len(points.rows)) if passes > 1 else 0
-        self.core = points.in_form(self.form, self._frame, has_tree, self._room)
+        self.core = points.in_form(self.form, self._frame, cell, self._room)
 
     @functools.cached_property
     def _origin(self) -> Floats:
@@ -172,7 +173,7 @@ class Arranged:
             del self.core  # before its successor takes as much again
             self.form, self.core = (
                 Form.FLOAT_RECORDS,
-                self.points.in_form(Form.FLOAT_RECORDS, self._frame, False, self._room),
+                self.points.in_form(Form.FLOAT_RECORDS, self._frame, None, self._room),
             )
         groups = _plan.choose_groups(self.form, len(self.points.rows), centres) if self._room else (None, 0)
         return engine_lloyd.Lloyd(self.core, centres, self._origin, *groups, tolerance)
