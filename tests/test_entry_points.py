@@ -258,7 +258,7 @@ def manhattan(query, rows):
 def test_rerank_checks_what_no_index_sees():
     for bad, why in BAD:
         with pytest.raises((ValueError, TypeError), match=why):
-            nw.rerank(bad, bad[:1], [[0, 1]], manhattan)
+            nw.rerank(bad, PLAIN[:1, : bad.shape[1]], [[0, 7]], manhattan)
     for candidates, distance, why in [
         (np.ma.array([[0, 1]], mask=[[1, 0]]), manhattan, "masked"),
         ([[0, 1]], lambda query, rows: np.ma.array([1, 2], mask=[1, 0]), "masked"),
@@ -281,3 +281,12 @@ def test_column_labels_are_remembered_through_files_and_batches():
 def test_mini_batches_warn_of_too_few_distinct_rows():
     with pytest.warns(nw.ConvergenceWarning, match="distinct"):
         nw.MiniBatchKMeans(4, random_state=0).fit(column([1, 8] * 20))
+
+
+def test_large_inputs_are_read_in_place(request):
+    images = np.zeros((2000, 40, 40), np.float32)
+    images.flags.writeable = False
+    request.addfinalizer(tracemalloc.stop), tracemalloc.start()
+    nw.topk(images.reshape(2000, -1), 1)
+    nw.rerank(images[:, 4:-4, 4:-4], images[:1, 4:-4, 4:-4], [[1, 2]], lambda query, rows: rows.sum(axis=(1, 2)))
+    assert tracemalloc.get_traced_memory()[1] < images.nbytes / 10

@@ -43,10 +43,10 @@ def as_non_negative(value: object, name: str) -> float:
     return real
 
 
-def as_k(given: Any, available: int, what: str) -> int:
-    k = as_count(given, "k")
+def as_k(given: Any, available: int, what: str, name: str = "k") -> int:
+    k = as_count(given, name)
     if k > available:
-        raise ValueError(f"k={k} is more than the {available} {what}")
+        raise ValueError(f"{name}={k} is more than the {available} {what}")
     return k
 
 

@@ -32,7 +32,7 @@ def pairwise_distances(
     """The distance from each row of ``X`` to each row of ``Y``.
 
     Every entry is within 1e-4 (float32) or 1e-11 (float64) of its true value, relatively, whatever
-    the data's offset. So equal rows are at exactly 0.
+    the data's offset. So a distance that is truly 0, as between equal rows, is exactly 0.
 
     Parameters
     ----------

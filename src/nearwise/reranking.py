@@ -1,5 +1,6 @@
 """Ordering shortlists by the user's own distance."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,8 @@ from nearwise._progress import with_progress_bar
 from nearwise._rows import as_rows, check_row_count, check_values
 from nearwise.indexes import Index, Neighbors
 from nearwise.selection import topk
+
+_CHECKED_VALUES = 1 << 20  # at once
 
 
 def rerank(
@@ -39,6 +42,7 @@ def rerank(
     Q : array-like of shape (m, ...), or one row
         Numbers must be finite, and reach the distance as float64, so that differences of bytes cannot wrap.
         A Python function may also be given rows of any shape, or objects such as strings.
+        Pass 64-bit hashes as ``.view(np.uint8)``.
     candidates : integer array-like of shape (m, c), Neighbors or int
         Row numbers, as `Index.query` returns them: ``n`` stands for none, and repeats count once. A number
         asks for so many Euclidean neighbours.
@@ -73,10 +77,12 @@ def rerank(
         raise ValueError(f"X and Q must hold rows of one shape, but have shapes {rows.shape} and {queries.shape}")
     if not rows.size:
         raise ValueError(f"X has no {'columns' if len(rows) else 'rows'}")
+    _check_numbers(Q, queries, "Q")
     if isinstance(candidates, (int, np.integer)):
-        size = as_k(candidates, len(rows), "rows of X")
+        size = as_k(candidates, len(rows), "rows of X", "candidates")
         candidates = Index(_flat(rows, "X"), n_jobs=n_jobs).query(_flat(queries, "Q"), size)
     shortlists = _as_shortlists(candidates, len(queries), len(rows), is_one)
+    _check_numbers(X, rows, "X", shortlists)
     k = as_k(k, shortlists.shape[1], "candidates of each query")
     arguments = rows, queries, shortlists, check_distance(distance), n_jobs
     distances = (
@@ -98,7 +104,7 @@ def check_distance(distance: Any) -> Compiled | Callable[[Any, Array], ArrayLike
 
 
 def _as_items(data: Any, name: str) -> Array:
-    """Numbers are checked as an index checks them. Text and other objects are the distance's own affair."""
+    """Numbers as an index reads them. Text and other objects are the distance's own affair."""
     try:
         array = as_real_array(data, name)
     except TypeError:
@@ -106,10 +112,20 @@ def _as_items(data: Any, name: str) -> Array:
         if array.dtype.kind == "c" or hasattr(data, "toarray"):
             raise
         return array
-    if array.ndim and array.size:
-        check_row_count(len(array), name)
-        check_values(data, _flat(array, name), name, METRICS["euclidean"], None)
+    check_row_count(len(array) if array.ndim else 0, name)
     return array
+
+
+def _check_numbers(data: Any, array: Array, name: str, used: NDArray[np.int64] | None = None) -> None:
+    """Of a large array, only the rows that will be used, unless one of those is bad."""
+    if array.dtype.kind not in "fiub" or not array.size:
+        return
+    if used is not None and used.size < len(array) and isinstance(data, np.ndarray) and data.dtype == array.dtype:
+        with contextlib.suppress(ValueError):
+            for part in np.array_split(used[used < len(array)], used.size * array[0].size // _CHECKED_VALUES + 1):
+                _check_numbers(rows := array[part], rows, name)
+            return
+    check_values(data, _flat(array, name), name + " (flattened)" * (array.ndim > 2), METRICS["euclidean"], None)
 
 
 def _flat(rows: Array, name: str) -> Array:

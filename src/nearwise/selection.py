@@ -11,6 +11,7 @@ from nearwise._core import cores, engine_scan, engine_search
 # Set by the sweep.
 _LEAST_NUMPY_ROW_BYTES = 512
 _LEAST_THREADED_BYTES = 4 << 20
+_MOST_NUMPY_BYTES = 256 << 20
 _NUMPY_LEAD = 12  # over one of our threads, for values of one byte
 
 
@@ -74,7 +75,9 @@ def _select_long_doubles(rows: Array, k: int, largest: bool) -> tuple[Array, NDA
 
 def _suits_numpy(rows: Array, n_jobs: int | None) -> bool:
     """NumPy finds one extreme in the array's own dtype, as fast as one thread can read."""
-    if not rows.flags.c_contiguous or rows.dtype.char == "e" or rows.shape[1] * rows.itemsize < _LEAST_NUMPY_ROW_BYTES:
+    if not rows.flags.carray or rows.nbytes > _MOST_NUMPY_BYTES:  # it would copy them, or keep Ctrl-C waiting
+        return False
+    if rows.dtype.char in "e?" or rows.shape[1] * rows.itemsize < _LEAST_NUMPY_ROW_BYTES:
         return False
     return rows.nbytes < _LEAST_THREADED_BYTES or cores.thread_count(n_jobs) * rows.itemsize < _NUMPY_LEAD
 
