@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 try:
     dask: Any = importlib.import_module("dask")
     dask_array: Any = importlib.import_module("dask.array")
@@ -42,6 +44,11 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
 def shared(value: Any) -> Any:
     """One copy in the graph for all the tasks that take it, which Dask neither hashes nor looks into."""
     return dask.delayed(value, traverse=False)
+
+
+def aligned(value: Any) -> Any:
+    """An array that has crossed the network may start at any byte, which the core cannot read."""
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
 
 
 def keep(tasks: Iterable[Any]) -> list[Any]:

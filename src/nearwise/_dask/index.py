@@ -16,7 +16,7 @@ from nearwise import indexes
 from nearwise._arguments import as_k
 from nearwise._arrays import Array
 from nearwise._core import engine_radius, engine_search, engine_union
-from nearwise._dask.blocks import Blocks, compute, in_block, keep, shared, task, usable_threads
+from nearwise._dask.blocks import Blocks, aligned, compute, in_block, keep, shared, task, usable_threads
 from nearwise._metrics import resolve_metric
 from nearwise.indexes import Neighbors, RadiusNeighbors
 from nearwise.indexes.results import Order
@@ -121,7 +121,7 @@ def _keyed(
 def _nearest_in_block(
     index: indexes.Index, start: int, total: int, flags: Array | None, chunk: Any
 ) -> tuple[Array, Array]:
-    queries, k, radii = chunk
+    queries, k, radii = map(aligned, chunk)
     searcher, limit = _keyed(index, start, total, flags, len(queries)), None if np.isposinf(radii).all() else radii
     keys, indices = engine_search.nearest(searcher, queries, min(k, len(index)), limit, None, index.n_jobs, None)
     return keys.view(np.int64), indices
@@ -130,7 +130,7 @@ def _nearest_in_block(
 def _within_block(
     index: indexes.Index, start: int, total: int, flags: Array | None, chunk: Any
 ) -> tuple[Array, Array, Array]:
-    queries, _, radii = chunk
+    queries, _, radii = map(aligned, chunk)
     searcher = _keyed(index, start, total, flags, len(queries))
     keys, indices, offsets = engine_radius.within(searcher, queries, radii, None, Order.BY_DISTANCE, index.n_jobs, None)
     return keys.view(np.int64), indices, np.diff(offsets)

@@ -10,7 +10,7 @@ import numpy as np
 from nearwise._arguments import as_bool, as_n_jobs
 from nearwise._arrays import Array
 from nearwise._core.engine_lloyd import Lloyd
-from nearwise._dask.blocks import Blocks, compute, dask_array, in_block, keep, shared, task
+from nearwise._dask.blocks import Blocks, aligned, compute, dask_array, in_block, keep, shared, task
 from nearwise._random import Random, as_random, row_numbers
 from nearwise._rows import as_rows
 from nearwise.cluster import kmeans
@@ -48,7 +48,7 @@ class Block:
 
     def _at(self, centres: Floats) -> Lloyd:
         if self._lloyd is None:
-            self._lloyd = self._arranged.start_lloyd(centres, 1)
+            self._lloyd = self._arranged.start_lloyd(aligned(centres), 1)
         self._lloyd.centres[:] = centres
         return self._lloyd
 
@@ -88,12 +88,14 @@ class Block:
         """The inertia, and which clusters hold rows."""
         labels = self.label(centres)
         is_counted = self._arguments[1] is None or bool(np.any(self._arguments[1]))
-        return is_counted * self._given.inertia(centres, labels), np.bincount(labels, minlength=len(centres)) > 0
+        return is_counted * self._given.inertia(aligned(centres), labels), np.bincount(
+            labels, minlength=len(centres)
+        ) > 0
 
     def furthest(self, centres: Floats, count: int) -> tuple[Floats, Floats, Floats, Array, float]:
         """Up to so many rows: their distances from their centres, values, weights and labels. Then the inertia."""
         labels, points = self.label(centres), self._points
-        squares, rows, inertia = furthest_rows(self._arranged, centres, labels, count * self.has_weight)
+        squares, rows, inertia = furthest_rows(self._arranged, aligned(centres), labels, count * self.has_weight)
         distances = np.ldexp(np.sqrt(squares), -points.unit_exponent)
         return (
             distances,

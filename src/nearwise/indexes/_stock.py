@@ -24,7 +24,7 @@ class Arrays(Protocol):
 
 
 def expect(arrays: Arrays, name: str, dtype: str, shape: tuple[int, ...]) -> Array:
-    array = np.ascontiguousarray(arrays[name])
+    array = np.require(arrays[name], requirements=["C", "A"])
     if array.dtype != dtype or array.shape != shape:
         raise ValueError(f"its array {name} is {array.dtype} of shape {array.shape}, not {np.dtype(dtype)} of {shape}")
     return array

@@ -1,6 +1,7 @@
 """What every neighbours estimator shares: fitting its finder, and reading queries."""
 
 import importlib
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -79,9 +80,8 @@ class NeighborsBase(Estimator):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace(
-            "{shared parameters}", RERANKING * ("rerank" in cls._parameter_names()) + PARAMETERS
-        )
+        shared = inspect.cleandoc(RERANKING * ("rerank" in cls._parameter_names()) + PARAMETERS)
+        cls.__doc__ = cls.__doc__ and inspect.cleandoc(cls.__doc__).replace("{shared parameters}", shared)
 
     def _fit_rows(self, X: Any, learn_targets: Callable[[int], dict[str, Any]] = lambda count: {}) -> None:
         """Nothing changes until all has gone well. ``learn_targets`` returns further attributes."""
