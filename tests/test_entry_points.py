@@ -290,3 +290,9 @@ def test_large_inputs_are_read_in_place(request):
     nw.topk(images.reshape(2000, -1), 1)
     nw.rerank(images[:, 4:-4, 4:-4], images[:1, 4:-4, 4:-4], [[1, 2]], lambda query, rows: rows.sum(axis=(1, 2)))
     assert tracemalloc.get_traced_memory()[1] < images.nbytes / 10
+
+
+@pytest.mark.parametrize("kind", MODELS[1:3])
+def test_targets_without_rows(kind):
+    with pytest.raises(ValueError, match="y"):
+        kind().fit(PLAIN, np.arange(8)).partial_fit(PLAIN[:0], np.ones(4))

@@ -54,6 +54,8 @@ def take_in(kernels, source, copy, bint by_row, n_jobs):
     if copy is not None:
         intake.copy = view(copy)
     values = intake.source.rows * intake.source.columns
+    if values == 0:
+        return 0.0, value_of(total.least_row), True
     intake.chunk_columns = INTAKE_BYTES // intake.source.itemsize
     if not by_row and intake.source.row_stride == intake.source.columns * intake.source.column_stride:
         intake.source, intake.copy, intake.chunk_rows = flattened(intake.source), flattened(intake.copy), 1
@@ -62,7 +64,7 @@ def take_in(kernels, source, copy, bint by_row, n_jobs):
         intake.chunk_rows = divide_up(intake.chunk_columns, intake.source.columns)
         intake.chunk_columns = intake.source.columns
         chunks = divide_up(intake.source.rows, intake.chunk_rows)
-    if 0 < values < BRIEF_VALUES:
+    if values < BRIEF_VALUES:
         intake.found = &total
         pool.run_briefly(take_in_chunk, &intake)
         return value_of(total.greatest), value_of(total.least_row), not total.lost

@@ -111,6 +111,8 @@ class Classifier(Supervised):
         self, y: Any, sample_weight: ArrayLike | None, count: int, extends: bool = False, classes: Any = None
     ) -> dict[str, Any]:
         labels, learnt = as_labels(y, count, warns=True), self._learn_weights(sample_weight, count, extends)
+        if extends and not count:
+            return {}
         columns = labels.reshape(count, -1).T
         earlier: list[Output | None] = [*self._outputs] if extends else [None] * len(columns)
         if len(earlier) != len(columns):

@@ -45,6 +45,8 @@ class Regressor(Supervised):
         self, y: Any, sample_weight: ArrayLike | None, count: int, extends: bool = False
     ) -> dict[str, Any]:
         values = as_values(y, count)
+        if extends and not count:
+            return {}
         if extends:
             if values[0].size != self._values[0].size:
                 raise ValueError(f"y has {values[0].size} outputs, but the model has {self._values[0].size}")
