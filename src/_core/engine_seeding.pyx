@@ -80,7 +80,7 @@ cdef bint pass_over(Sowing* sowing, Crew* crew, int chosen, bint adopts) noexcep
 
 cdef bint put_up(Sowing* sowing, Crew* crew, Py_ssize_t count) noexcept nogil:
     """Make the first so many rows the candidates."""
-    sowing.seeding.candidates.centres.rows = count
+    sowing.seeding.candidates.centres.rows, sowing.seeding.favourite = count, -1
     memset(sowing.gains, 0, sizeof(sowing.gains))
     memset(sowing.gain_bounds, 0, sizeof(sowing.gain_bounds))
     return crew.run(crew, place_chunk, sowing, 1)
@@ -136,6 +136,7 @@ cdef int first_greatest(const int64_t* values, Py_ssize_t count) noexcept nogil:
 cdef void measure_contenders(Sowing* sowing, Crew* crew, Py_ssize_t count) noexcept nogil:
     """The most promising first, until no other can equal the best. Those keep a gain of 0."""
     cdef int candidate = first_greatest(sowing.gain_bounds, count)
+    sowing.seeding.favourite = candidate
     while sowing.gain_bounds[candidate] >= sowing.gains[first_greatest(sowing.gains, count)] // BOUND_UNIT:
         pass_over(sowing, crew, candidate, False)
         sowing.gain_bounds[candidate] = -1
@@ -203,6 +204,7 @@ def choose_seeds(source, int64_t first, draws):
             seeding.reaches[i] = INFINITY
     if points.form != EXACT_BLOCKS:  # every row is marked for the first seed
         seeding.marks = <int32_t*>memset(allocate(owner, slots * sizeof(int32_t), np.empty), 1, slots * sizeof(int32_t))
+        seeding.favourite_squares = <double*>allocate(owner, slots * sizeof(double), np.empty)
     cdef int threads = pool.threads_for(source.n_jobs, rows * cycles_per_point(points, sowing.trials) / 2)
     sowing.chunk_rows = chunk_rows_for(points, <double>CHUNK_VALUES / points.rows.columns, threads)
     pool.conduct(sow, &sowing, threads, None, NULL)

@@ -224,6 +224,10 @@ cdef inline void measure_marked(const Seeding* seeding, Py_ssize_t start, Py_ssi
     for first from start <= first < stop by F32_LANES:
         marked = unequal_lanes(load_i32(seeding.marks + first) & splat_i32(1 << seeding.chosen), splat_i32(0))
         count = append_slots(rows, count, first, marked & lanes_before(stop - first))
+    if seeding.adopts and seeding.chosen == seeding.favourite:
+        for i in range(count):
+            bring_nearer(seeding, rows[i], rows[i], seeding.favourite_squares[rows[i]])
+        return
     for first from 0 <= first < count by MOST_MEASURED:
         size = min(count - first, <Py_ssize_t>MOST_MEASURED)
         measure(&points.metric, &point, &points.rows, rows + first, size, keys)
@@ -232,6 +236,8 @@ cdef inline void measure_marked(const Seeding* seeding, Py_ssize_t start, Py_ssi
             if seeding.adopts:
                 bring_nearer(seeding, row, row, min(square, seeding.nearest[row]))
             else:
+                if seeding.chosen == seeding.favourite:
+                    seeding.favourite_squares[row] = square
                 seeding.marks[row] ^= (square >= seeding.nearest[row]) << seeding.chosen
                 gain += first_lane(
                     whole_gains(

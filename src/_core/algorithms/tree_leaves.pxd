@@ -141,8 +141,13 @@ cdef inline always_inlined write_keys(f64v* sums, i64v zero_key) noexcept nogil:
         sums[v] = f64_of_bits(pick_by_less(splat_i64(0), bits_of_f64(sums[v]), bits_of_f64(sums[v]), zero_key))
 
 
-cdef inline never_inlined seat_first(Collector* collector, Catch* catch, const f64v* keys) noexcept nogil:
-    """Fill an empty collector from a block at once, if the upper halves of its keys tell the best k apart."""
+cdef inline never_inlined seat_first(
+    Collector* collector, Catch catch, const f64v* keys, unsigned* taken
+) noexcept nogil:
+    """Fill an empty collector from a block at once, if the upper halves of its keys tell the best k apart.
+
+    Otherwise ``taken`` is narrowed to the best, to be inserted one by one.
+    """
     cdef f32v[COARSE_VECTORS] scores
     cdef i32v[COARSE_VECTORS] ranks
     cdef f32v is_in
@@ -159,10 +164,11 @@ cdef inline never_inlined seat_first(Collector* collector, Catch* catch, const f
             ranks[v] = count_if_less(ranks[v], splat_element(kept_in_memory(scores), lane), scores[v])
     for v in range(COARSE_VECTORS):
         best |= at_most_f32(f32_of_i32(ranks[v]), splat_f32(collector.k - 1)) << v * F32_LANES
+    taken[0] = best & catch.mask or catch.mask
     if count_wide_bits(best) == collector.k and best & ~catch.mask == 0:
         if seat_by_rank(&collector.found, collector.k, Entrants(<int64_t*>keys, catch.rows, 0, best), <int32_t*>ranks):
             keep_only_k(collector)
-            catch.mask = 0
+            taken[0] = 0
 
 
 cdef inline always_inlined take_catch(const Outing* outing, Catch catch, f64v* sums) noexcept nogil:
@@ -178,9 +184,8 @@ cdef inline always_inlined take_catch(const Outing* outing, Catch catch, f64v* s
     taken = catch.mask
     if outing.is_exact and collector.found.count == 0 and 1 < collector.k <= count_wide_bits(taken):
         write_keys(sums, zero_key)
-        seat_first(collector, &catch, sums)
+        seat_first(collector, catch, sums, &taken)
         follow_limit(outing, catch.walk)
-        taken = catch.mask
     else:
         if outing.goal == NEAREST and count_wide_bits(taken) > wanted + wanted // 2 + 2 and outing.tree.blocks.data:
             find_best_lanes(sums, wanted, &taken)

@@ -92,6 +92,8 @@ cdef struct Seeding:
     bint adopts  # it as a seed
     double* reaches  # for each entry of a tree, the greatest of its `nearest`
     int32_t* marks  # for each record, a bit for each candidate that is nearer than any seed
+    int favourite  # the candidate that is measured first, and usually wins; or -1...
+    double* favourite_squares  # ...whose distances are kept for its adoption
 
 cdef enum:
     MOST_BLOCK_COLUMNS = 16  # wider points of that form are measured pair by pair

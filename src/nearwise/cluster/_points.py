@@ -23,6 +23,9 @@ Frame: TypeAlias = tuple[Floats, float]
 
 _GREATEST_IN_UNITS = 300  # as a power of two: squares then have room above and below
 _OFFSET_SPREADS = 1024  # a column further than this from zero is summed from an origin of its own
+_MOST_AVERAGED_ROWS, _LEAST_AVERAGED_STEP = 3000, 8
+_LEAST_AVERAGED_ROWS = 1000
+_TYPICAL_SPREADS = 3
 _TRIAL_ROWS = 256
 _LEAST_TRIED_ROWS = 8192
 
@@ -74,6 +77,14 @@ class Points(NamedTuple):
 
     def frame_of(self, rows: Array) -> Frame:
         return engine_frame.find_frame(_config.kernels, rows, self.metric)
+
+    def centred_on_mean(self, frame: Frame) -> Frame:
+        """Codes' doubts grow with the centres' norms, and in wide rows a median's noise would make up most of those."""
+        (middle, scale), step = frame, max(len(self.rows) // _MOST_AVERAGED_ROWS, _LEAST_AVERAGED_STEP)
+        images = engine_frame.images_of(_config.kernels, self.rows[::step], self.metric, frame, self.n_jobs)
+        is_typical = np.einsum("ij,ij->i", images, images) < _TYPICAL_SPREADS**2
+        shift = np.einsum("i,ij->j", is_typical.astype(np.float32), images) / max(is_typical.sum(), 1)
+        return middle + np.pad(shift.astype(np.float64) / scale, (0, len(middle) - len(shift))), scale
 
     def in_form(self, form: Form, frame: Frame | None, cell: int | None = None, room: int = 0) -> PointSet:
         """With a tree, if given the rows that it may leave together unsorted."""
@@ -150,8 +161,10 @@ class Arranged:
     """Points in a form that repays many passes over them."""
 
     def __init__(self, points: Points, clusters: int, passes: int) -> None:
-        self.points, self._frame = points, points.frame_of(points.rows)
+        self.points, self._medians = points, points.frame_of(points.rows)
         self.form, cell = points.choose_form(clusters, passes)
+        has_codes = self.form == Form.CODE_RECORDS and passes > 1 and len(points.rows) >= _LEAST_AVERAGED_ROWS
+        self._frame = points.centred_on_mean(self._medians) if has_codes else self._medians
         self._room = _plan.record_room(len(points.rows)) if passes > 1 else 0
         self.core = points.in_form(self.form, self._frame, cell, self._room)
 
@@ -161,7 +174,7 @@ class Arranged:
 
         That subtraction is exact only for values within a factor of 2 of it, so a column with any other gets none.
         """
-        (middle, scale), rows = self._frame, self.points.rows
+        (middle, scale), rows = self._medians, self.points.rows
         origin = np.zeros(len(middle))
         for j in () if self.points.metric.mapping else (np.abs(middle) > _OFFSET_SPREADS / scale).nonzero()[0]:
             if all(0.5 <= float(end) / middle[j] <= 2 for end in (rows[:, j].min(), rows[:, j].max())):
