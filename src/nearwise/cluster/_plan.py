@@ -37,20 +37,28 @@ _LEAST_GROUP = 12
 _MOST_GROUPS = 32
 _LEAST_GROUPED_CYCLES = 4e6  # of a whole step
 _POWER_STEPS = 3
+_SCREENED_SHARE = 0.6  # of the pairs, in later passes: bounds spare the rest
 
 
-def pair_cost(form: Form, columns: int) -> float:
+def _pair_cost(form: Form, columns: int) -> float:
     per_column, fixed = _PAIR_COSTS[form]
     return (columns * per_column + fixed) * _config.slowdown
 
 
-def float_reading_cost(rows: Array) -> float:
+def _float_reading_cost(rows: Array) -> float:
     return float(rows.shape[1] * (0.5 if rows.size < _CACHED_VALUES or rows.shape[1] < 64 else 0.9))
 
 
-def look_cost(columns: int) -> float:
+def _look_cost(columns: int) -> float:
     """Of each centre that codes leave in doubt."""
     return 30 + columns / 3
+
+
+def codes_repay(looks: float, rows: Array, clusters: int, has_bounds: bool) -> bool:
+    """Whether codes beat floats, if they leave a point so many centres in doubt."""
+    columns, screened = rows.shape[1], clusters * (_SCREENED_SHARE if has_bounds else 1)
+    saving = screened * (_pair_cost(Form.FLOAT_RECORDS, columns) - _pair_cost(Form.CODE_RECORDS, columns))
+    return looks * _look_cost(columns) < saving + _float_reading_cost(rows)
 
 
 def measuring_pays(rows: Array, clusters: int) -> bool:
@@ -66,7 +74,7 @@ def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) ->
     count, columns = rows.shape
     costs: dict[tuple[Form, int | None], float] = {}
     if allows_blocks and columns <= _MOST_BLOCK_COLUMNS:
-        costs[Form.EXACT_BLOCKS, None] = plain = 0.1 * columns * (columns + 8) + clusters * pair_cost(
+        costs[Form.EXACT_BLOCKS, None] = plain = 0.1 * columns * (columns + 8) + clusters * _pair_cost(
             Form.EXACT_BLOCKS, columns
         )
         if plain * count < _SMALL_JOB_CYCLES:
@@ -74,15 +82,15 @@ def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) ->
         tree_bytes = columns * (rows.itemsize + 1) + 8
         if columns <= _MOST_TREE_COLUMNS and count * (tree_bytes - _TREE_BYTES_PER_ROW) <= _TREE_BYTES:
             candidates = min((1 + 1.5 * (32 * clusters / count) ** (1 / columns)) ** columns, clusters)
-            filtering = candidates * pair_cost(Form.EXACT_BLOCKS, columns) * max(columns - 2, 1) / 2
+            filtering = candidates * _pair_cost(Form.EXACT_BLOCKS, columns) * max(columns - 2, 1) / 2
             cell = min(count // (clusters * passes), _GREATEST_CELL)
             costs[Form.EXACT_BLOCKS, cell] = _TREE_BUILD_COST / passes + filtering
-    screened = 1 if passes == 1 else 0.6  # bounds spare the rest
-    floats = 14 + float_reading_cost(rows) + max(clusters, 6) * pair_cost(Form.FLOAT_RECORDS, columns)
+    screened = 1 if passes == 1 else _SCREENED_SHARE
+    floats = 14 + _float_reading_cost(rows) + max(clusters, 6) * _pair_cost(Form.FLOAT_RECORDS, columns)
     costs[Form.FLOAT_RECORDS, None] = (4 + columns / 3) / passes + screened * floats
     if columns in _CODED_COLUMNS:
-        codes = 14 + columns / 8 + max(clusters, 6) * pair_cost(Form.CODE_RECORDS, columns)
-        doubts = (0.3 if passes == 1 else 1) * look_cost(columns)
+        codes = 14 + columns / 8 + max(clusters, 6) * _pair_cost(Form.CODE_RECORDS, columns)
+        doubts = (0.3 if passes == 1 else 1) * _look_cost(columns)
         costs[Form.CODE_RECORDS, None] = (24 + columns * 0.8) / passes + screened * (codes + doubts)
     return min(costs, key=costs.__getitem__)
 
@@ -93,7 +101,7 @@ def record_room(count: int) -> int:
 
 def choose_groups(form: Form, count: int, centres: NDArray[np.float64]) -> tuple[NDArray[np.int32] | None, int]:
     """An order of the centres in which each of so many equal runs lies close together."""
-    clusters, cost = len(centres), pair_cost(form, centres.shape[1])
+    clusters, cost = len(centres), _pair_cost(form, centres.shape[1])
     most = min(clusters / _LEAST_GROUP, clusters * cost / _GROUP_COST, _MOST_GROUPS)
     groups = int(min(most, (_BOUND_BYTES / count + _BOUND_BYTES_PER_ROW) / 4))
     if form == Form.EXACT_BLOCKS or groups < 2 or count * clusters * cost < _LEAST_GROUPED_CYCLES:

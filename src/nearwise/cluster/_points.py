@@ -97,15 +97,14 @@ class Points(NamedTuple):
         unit = math.ldexp(1, self.unit_exponent)
         return PointSet(kernels, rows, self.metric, frame, unit, self.weights, form, tree, room, self.n_jobs)
 
-    def codes_pay(self, centres: Floats, frame: Frame) -> bool:
+    def codes_pay(self, centres: Floats, frame: Frame, has_bounds: bool = False) -> bool:
         """Not if a sample shows that eight bits cannot tell near centres apart."""
-        count, columns = self.rows.shape
+        count = len(self.rows)
         if count < _LEAST_TRIED_ROWS:
             return True
         sample = self._replace(rows=self.rows[:: count // _TRIAL_ROWS][:_TRIAL_ROWS], weights=None)
         looks = engine_lloyd.nearest_centres(sample.in_form(Form.CODE_RECORDS, frame), centres, True)[1] / _TRIAL_ROWS
-        saving = _plan.pair_cost(Form.FLOAT_RECORDS, columns) - _plan.pair_cost(Form.CODE_RECORDS, columns)
-        return bool(looks * _plan.look_cost(columns) < len(centres) * saving + _plan.float_reading_cost(self.rows))
+        return _plan.codes_repay(looks, self.rows, len(centres), has_bounds)
 
     def nearest(self, centres: Floats, unchecked: Any = None) -> Labels:
         """Pass the data that the rows came from if their values are yet to be checked."""
@@ -182,7 +181,7 @@ class Arranged:
         return origin
 
     def start_lloyd(self, centres: Floats, tolerance: float) -> engine_lloyd.Lloyd:
-        if self.form == Form.CODE_RECORDS and not self.points.codes_pay(centres, self._frame):
+        if self.form == Form.CODE_RECORDS and not self.points.codes_pay(centres, self._frame, bool(self._room)):
             del self.core  # before its successor takes as much again
             self.form, self.core = (
                 Form.FLOAT_RECORDS,
