@@ -47,8 +47,9 @@ def test_any_problem(problem, options, is_swapped, is_single):
 
 @pytest.mark.parametrize("options", METRICS, ids=metric_id)
 @pytest.mark.parametrize(("dtype", "offset"), [("f4", 0), ("f4", 3e4), ("f8", 0), ("f8", 1.7e9)])
-def test_wide_rows_with_an_offset(dtype, offset, options, rng):
-    assert_accurate(*((gaussian(rng, n, 300) + offset).astype(dtype) for n in (7, 17)), **options)
+@pytest.mark.parametrize("columns", [5, 300])
+def test_rows_with_an_offset(columns, dtype, offset, options, rng):
+    assert_accurate(*((gaussian(rng, n, columns) + offset).astype(dtype) for n in (7, 17)), **options)
 
 
 @pytest.mark.parametrize("columns", [65536, 70000])

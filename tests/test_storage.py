@@ -175,6 +175,16 @@ def test_random_damage_is_refused_or_harmless(index_type, mmap, rng, path):
     assert refused > 50
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("row", [0, 200_000, 400_002])
+def test_a_nan_with_a_right_checksum(row, dtype, mmap, rng, path):
+    nw.BruteForce(rng.random((400_003, 3)).astype(dtype)).save(path)
+    rewrite(path, lambda header, arrays: arrays["0/rows"][row, 2:].fill(np.nan))
+    with pytest.raises(ValueError, match=f"its rows has NaN at row {row}"):
+        nw.load(path, mmap)
+
+
 def scramble(header, arrays, rng):
     name = rng.choice(list(arrays))
     flat = arrays[name].reshape(-1).view(np.uint8)

@@ -6,23 +6,24 @@ shortlist. Near-ties are left to the screen.
 """
 
 from libc.float cimport FLT_MAX
-from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 from libc.string cimport memset
 
 from algorithms.bounds cimport aim_floats, reach_of
 from algorithms.copies cimport count_earlier_copies
-from algorithms.hunt cimport FINISHED, Hunt, Party
+from algorithms.hunt cimport Hunt
 from algorithms.probes cimport write_query_image
 from kernels.collector cimport NEAREST, Collector, keep
-from kernels.exact cimport measure
+from kernels.exact cimport Point, make_point, measure, point_scratch_bytes
 from kernels.frame cimport mapping_bytes, read_mapped, write_image
 from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, Metric, two_to
 from kernels.podium cimport Entrants
+from kernels.reading cimport read_row
 from kernels.terms cimport Squares
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, float_tile, write_panel
 from kernels.types cimport Batch, Scan, Searcher
 from kernels.vectors cimport kept_in_memory, store
-from kernels.worker cimport Arena, padded, take, take_zeroed
+from kernels.worker cimport Arena, Worker, padded, take, take_zeroed
 from platform.simd cimport *
 
 
@@ -100,52 +101,71 @@ cdef inline float* images_for_duels(const Scan* scan, double* buffer, Arena* are
     return images
 
 
-cdef inline void hide_later_copies(const Party* party, float* images) noexcept nogil:
+cdef inline void hide_later_copies(const Searcher* searcher, float* images, Worker* worker) noexcept nogil:
     """They never win, but would leave every duel that their first copy wins in doubt."""
-    cdef const Searcher* searcher = &party.scan.searcher
     cdef uint16_t* counts = <uint16_t*>searcher.earlier_copies
     cdef Py_ssize_t row
     if counts == NULL:
-        counts = <uint16_t*>take_zeroed(&party.worker.scratch, searcher.rows.rows * sizeof(uint16_t))
+        counts = <uint16_t*>take_zeroed(&worker.scratch, searcher.rows.rows * sizeof(uint16_t))
         if counts == NULL:
             return
-        count_earlier_copies(&searcher.rows, counts, party.worker)
+        count_earlier_copies(&searcher.rows, counts, worker)
     for row in range(searcher.rows.rows):
         if counts[row]:
             images[row * padded(searcher.metric.image_columns)] = <float>two_to(60)
 
 
-cdef inline void settle_by_duels(const Party* party, Hunt* hunts, Py_ssize_t count) noexcept nogil:
-    """Finish the hunts that have a clear winner, and leave the others as they were."""
-    cdef const Scan* scan = party.scan
+cdef inline Hunt* open_duellists(const Scan* scan, Arena* arena) noexcept nogil:
+    """One panel's worth, which all the panels of a batch share so as to stay in the L1 cache."""
     cdef const Metric* metric = &scan.searcher.metric
-    cdef Arena* arena = &party.worker.scratch
-    cdef double* buffer = <double*>take_zeroed(arena, mapping_bytes(metric))
-    cdef f32v* panel = <f32v*>take(arena, metric.image_columns * PANEL_ROWS * sizeof(float))
-    cdef float* images = images_for_duels(scan, buffer, arena)
+    cdef Py_ssize_t i, width = padded(metric.columns), image_width = padded(metric.image_columns)
+    cdef Hunt* hunts = <Hunt*>take(arena, PANEL_ROWS * sizeof(Hunt))
+    cdef double* values = <double*>take_zeroed(arena, PANEL_ROWS * width * sizeof(double))
+    cdef float* images = <float*>take_zeroed(arena, PANEL_ROWS * image_width * sizeof(float))
+    cdef double* scratch = <double*>take(arena, point_scratch_bytes(metric.columns))
+    if arena.exhausted:
+        return NULL
+    for i in range(PANEL_ROWS):
+        hunts[i].point, hunts[i].words = Point(values + i * width, NULL, 0, scratch), images + i * image_width
+    return hunts
+
+
+cdef inline void settle_by_duels(
+    const Scan* scan, const Batch* batch, uint8_t* is_settled, Worker* worker
+) noexcept nogil:
+    """Answer the queries that have a clear winner."""
+    cdef const Metric* metric = &scan.searcher.metric
+    cdef double* buffer = <double*>take_zeroed(&worker.scratch, mapping_bytes(metric))
+    cdef f32v* panel = <f32v*>take(&worker.scratch, metric.image_columns * PANEL_ROWS * sizeof(float))
+    cdef float* images = images_for_duels(scan, buffer, &worker.scratch)
+    cdef Hunt* hunts = open_duellists(scan, &worker.scratch)
     cdef const void* queries[PANEL_ROWS]
     cdef int32_t[PANEL_ROWS] best_rows
     cdef float[PANEL_ROWS] runners_up
     cdef int64_t[PANEL_ROWS] keys
     cdef Py_ssize_t first, i, size, settled = 0
-    cdef Hunt* hunt
-    if images:
-        for first from 0 <= first < count by PANEL_ROWS:
-            size = min(count - first, <Py_ssize_t>PANEL_ROWS)
-            for i in range(PANEL_ROWS):
-                queries[i], best_rows[i] = hunts[first + min(i, size - 1)].words, 0
-            for i in range(size):
-                write_query_image(scan, hunts + first + i, buffer, <float*>queries[i])
-            write_panel(queries, metric.image_columns, panel)
-            find_best_two(images, scan.searcher.rows.rows, metric.image_columns, panel, best_rows, runners_up)
-            for i in range(size):
-                measure(metric, &hunts[first + i].point, &scan.searcher.rows, best_rows + i, 1, keys + i)
-            for i in range(size):
-                hunt = hunts + first + i
-                aim_floats(scan, &hunt.sight, reach_of(scan, &hunt.sight, keys[i]), &hunt.probe)
-                if runners_up[i] > hunt.probe.cutoff:
-                    if keys[i] <= hunt.collector.limit:
-                        keep(hunt.collector, Entrants(&keys[i], &best_rows[i], 0, 1), 1, party.worker)
-                    hunt.method, settled = FINISHED, settled + 1
-            if first == 0 and 8 * settled < 7 * size and count > 4 * size:
-                hide_later_copies(party, images)
+    cdef Collector* collector
+    if hunts == NULL:
+        return
+    for first from 0 <= first < batch.count by PANEL_ROWS:
+        size = min(batch.count - first, <Py_ssize_t>PANEL_ROWS)
+        for i in range(PANEL_ROWS):
+            queries[i], best_rows[i] = hunts[i].words, 0
+        for i in range(size):
+            read_row(batch.queries, batch.numbers[first + i], <double*>hunts[i].point.values)
+        for i in range(size):
+            hunts[i].point = make_point(metric, hunts[i].point.values, NULL, hunts[i].point.scratch)
+            write_query_image(scan, hunts + i, buffer, <float*>queries[i])
+        write_panel(queries, metric.image_columns, panel)
+        find_best_two(images, scan.searcher.rows.rows, metric.image_columns, panel, best_rows, runners_up)
+        for i in range(size):
+            measure(metric, &hunts[i].point, &scan.searcher.rows, best_rows + i, 1, keys + i)
+        for i in range(size):
+            aim_floats(scan, &hunts[i].sight, reach_of(scan, &hunts[i].sight, keys[i]), &hunts[i].probe)
+        for i in range(size):
+            collector, is_settled[first + i] = batch.collectors + first + i, runners_up[i] > hunts[i].probe.cutoff
+            if is_settled[first + i] and keys[i] <= collector.limit:
+                keep(collector, Entrants(&keys[i], &best_rows[i], 0, 1), 1, worker)
+            settled += is_settled[first + i]
+        if first == 0 and 8 * settled < 7 * size and batch.count > 4 * size:
+            hide_later_copies(&scan.searcher, images, worker)

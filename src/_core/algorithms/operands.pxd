@@ -16,6 +16,7 @@ from platform.simd cimport *
 
 cdef enum:
     COSINE_COLUMNS = 2  # see read_operand
+    MOST_PARALLEL_COLUMNS = 32  # rows this short are often too nearly parallel for float32 to give their cosines
     LEAST_TRANSPOSED = 3  # columns; fewer are read one by one...
     LEAST_CONVERTED = 16  # ...as are fewer than these, if they must be converted (both set by the sweep)
 
@@ -48,7 +49,7 @@ cdef inline double least_trusted_sum(const vector* like, const PairwiseBlock* bl
     if block.metric.kind in (EUCLIDEAN, SQEUCLIDEAN):  # each square loses under 2^-149, or 2^-1074, to underflow
         return two_to(-100 if vector is f32v else -1000)
     if block.metric.kind == COSINE:  # unit rows round by u, so a chord c squared errs by 4 u / c
-        return two_to(-14 if vector is f32v else -24)
+        return two_to(-14 if vector is f32v else -64 if block.out.dtype == FLOAT32 else -24)
     if block.metric.kind == INNER_PRODUCT and block.care != ROUGH:  # per unit of |x| |y|, which no sum of terms exceeds
         return roundings_in_tile(block.x.columns) * two_to(-53) / (1e-5 if block.out.dtype == FLOAT32 else 1e-11)
     return 0
@@ -56,6 +57,12 @@ cdef inline double least_trusted_sum(const vector* like, const PairwiseBlock* bl
 
 cdef inline bint has_own_floors(const PairwiseBlock* block) noexcept nogil:
     return block.metric.mapping == SCALED or (block.metric.kind == INNER_PRODUCT and block.care != ROUGH)
+
+
+cdef inline bint sums_in_float32(const PairwiseBlock* block) noexcept nogil:
+    if block.metric.kind == COSINE and block.metric.columns <= MOST_PARALLEL_COLUMNS:
+        return False
+    return block.out.dtype == FLOAT32 and not has_own_floors(block)
 
 
 cdef inline bint takes_rows_as_given(const PairwiseBlock* block) noexcept nogil:

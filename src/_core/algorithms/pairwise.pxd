@@ -11,7 +11,7 @@ from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from algorithms.operands cimport (
-    COSINE_COLUMNS, Operand, Workspace, dtype_of_lanes, has_own_floors, open_operand, pack_y, read_operand,
+    COSINE_COLUMNS, Operand, Workspace, dtype_of_lanes, open_operand, pack_y, read_operand, sums_in_float32,
 )
 from kernels.exact cimport Point, key_of_row, point_scratch_bytes
 from kernels.matrix cimport FLOAT32, FLOAT64, address, has_dense_rows
@@ -184,7 +184,7 @@ cdef inline void fill_block(PairwiseBlock* block, Worker* worker) noexcept nogil
                 if j % 16 == 0 and worker.should_stop(worker):
                     return
                 write_careful_entry(block, &space, i, j)
-    elif block.out.dtype == FLOAT32 and not has_own_floors(block):
+    elif sums_in_float32(block):
         fill_by_tiles(<f32v*>NULL, block, &space, worker)
     else:
         fill_by_tiles(<f64v*>NULL, block, &space, worker)

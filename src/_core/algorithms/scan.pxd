@@ -70,7 +70,10 @@ cdef inline bint is_far(const Scan* scan, const Point* point) noexcept nogil:
     return sqrt(fold(<Squares*>NULL, point.values, scan.frame.centre, metric.columns)) * scan.frame.scale > FAR
 
 
-cdef inline Hunt* open_hunts(Party* party, const Batch* batch) noexcept nogil:
+cdef inline Hunt* open_hunts(
+    Party* party, const Batch* batch, const uint8_t* is_settled, Py_ssize_t* count
+) noexcept nogil:
+    """For the queries that are not yet settled, which it counts."""
     cdef const Scan* scan = party.scan
     cdef Arena* arena = &party.worker.scratch
     cdef Py_ssize_t i, columns = scan.searcher.rows.columns
@@ -84,6 +87,8 @@ cdef inline Hunt* open_hunts(Party* party, const Batch* batch) noexcept nogil:
     party.taken = <int32_t*>take(arena, listed * sizeof(int32_t))
     party.minima = <f32v*>take(arena, listed * sizeof(float))
     for i in range(batch.count):
+        if is_settled != NULL and is_settled[i]:
+            continue
         values = <double*>take(arena, padded(columns) * sizeof(double))
         if scan.searcher.rows.dtype == UINT8:
             as_bytes = <uint8_t*>take(arena, columns)
@@ -91,7 +96,7 @@ cdef inline Hunt* open_hunts(Party* party, const Batch* batch) noexcept nogil:
             return NULL
         memset(values + padded(columns) - PADDING, 0, PADDING * sizeof(double))
         read_row(batch.queries, batch.numbers[i], values)
-        hunt = hunts + i
+        hunt, count[0] = hunts + count[0], count[0] + 1
         hunt.point = make_point(&scan.searcher.metric, values, as_bytes, scratch)
         hunt.words = take(arena, padded(scan.searcher.metric.image_columns) * sizeof(float))  # a code takes less
         hunt.shortlist.scores = <float*>take(arena, listed * sizeof(float))
@@ -105,7 +110,7 @@ cdef inline Hunt* open_hunts(Party* party, const Batch* batch) noexcept nogil:
 
 cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worker* worker) noexcept nogil:
     cdef const Scan* scan = <const Scan*>searcher
-    cdef Py_ssize_t i, count, panels = panel_count(searcher.rows.rows)
+    cdef Py_ssize_t i, count, opened = 0, panels = panel_count(searcher.rows.rows)
     cdef Py_ssize_t start = share_start(panels, batch.share, batch.shares)
     cdef Py_ssize_t capacity = min(
         LEAST_SHORTLIST + SHORTLIST_PER_RANK * batch.collectors[0].k, (panels + 1) * PANEL_ROWS
@@ -113,13 +118,14 @@ cdef inline void search_scan(const Searcher* searcher, const Batch* batch, Worke
     cdef Scan plain = without_basis(scan)
     cdef Party party = Party(scan, &plain, batch.visibility, worker, capacity, NULL, NULL)
     cdef Hunt** chosen = <Hunt**>take(&worker.scratch, batch.count * sizeof(Hunt*))
-    cdef Hunt* hunts = open_hunts(&party, batch)
+    cdef uint8_t* is_settled = <uint8_t*>take(&worker.scratch, batch.count) if suits_duels(scan, batch) else NULL
+    if is_settled != NULL:
+        settle_by_duels(scan, batch, is_settled, worker)
+    cdef Hunt* hunts = open_hunts(&party, batch, is_settled, &opened)
     cdef int method = BY_PROJECTED_CODES
-    if hunts != NULL and not worker.scratch.exhausted and suits_duels(scan, batch):
-        settle_by_duels(&party, hunts, batch.count)
     while method != FINISHED and not worker.scratch.exhausted:
         count = 0
-        for i in range(batch.count):
+        for i in range(opened):
             if hunts[i].method == method:
                 chosen[count] = hunts + i
                 count += 1

@@ -128,17 +128,15 @@ cdef inline uint64_t left_out_lanes(const Collector* collector, const int32_t* r
 
 
 cdef inline never_inlined append_entrants(
-    Collector* collector, const Entrants* entrants, Py_ssize_t count, Worker* worker
+    Collector* collector, const int64_t* keys, const int32_t* rows, int64_t first_row, uint64_t mask, Py_ssize_t count,
+    Worker* worker,
 ) noexcept nogil:
     cdef Py_ssize_t i
     if not make_room(collector, count, worker):
         return
     cdef Pairs found = collector.found
     for i from 0 <= i < count by F64_LANES:
-        append_lanes(
-            &found, load_i64(entrants.keys + i), widen_i32(entrants.rows + i) + entrants.first_row,
-            (entrants.mask >> i) & ((1 << F64_LANES) - 1),
-        )
+        append_lanes(&found, load_i64(keys + i), widen_i32(rows + i) + first_row, (mask >> i) & ((1 << F64_LANES) - 1))
     collector.found.count = found.count
     if collector.goal == NEAREST and found.count >= (
         collector.k if collector.limit_row == INT64_MAX else 2 * collector.k
@@ -158,7 +156,7 @@ cdef inline always_inlined keep(
     elif collector.goal == COUNT:
         collector.accepted += count_wide_bits(entrants.mask)
     else:
-        append_entrants(collector, &entrants, count, worker)
+        append_entrants(collector, entrants.keys, entrants.rows, entrants.first_row, entrants.mask, count, worker)
 
 
 cdef inline void offer(

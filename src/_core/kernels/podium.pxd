@@ -16,7 +16,8 @@ cdef enum:
     PODIUM_VECTORS = 8 - F64_LANES // 8 * 4  # beyond 32 places, appending is faster (the tree benchmarks)
     PODIUM_PLACES = PODIUM_VECTORS * F64_LANES
 
-# Up to 64 keys and their rows, of which those in the mask count.
+# Up to 64 keys and their rows, of which those in the mask count. Calls that are not inlined take its fields: the
+# whole would be copied through memory, by a load that must wait for the stores.
 cdef struct Entrants:
     const int64_t* keys
     const int32_t* rows
@@ -79,9 +80,12 @@ cdef inline always_inlined insert_among(
         insert_some(<int>((places - 1) // F64_LANES + 1), compares_rows, podium, entrants)
 
 
-cdef inline never_inlined insert_with_ties(Pairs podium, Py_ssize_t places, Entrants entrants) noexcept nogil:
-    podium.count = places  # its empty places are marked by now
-    insert_among(places, True, &podium, &entrants)
+cdef inline never_inlined insert_with_ties(
+    const Pairs* podium, Py_ssize_t places, const int64_t* keys, const int32_t* rows, int64_t first_row, uint64_t mask
+) noexcept nogil:
+    cdef Pairs full = Pairs(podium.keys, podium.rows, places)  # its empty places are marked by now
+    cdef Entrants entrants = Entrants(keys, rows, first_row, mask)
+    insert_among(places, True, &full, &entrants)
 
 
 cdef inline always_inlined insert_all(const Pairs* podium, Py_ssize_t places, Entrants entrants) noexcept nogil:
@@ -91,7 +95,7 @@ cdef inline always_inlined insert_all(const Pairs* podium, Py_ssize_t places, En
     if places > 1:
         insert_among(places, False, podium, &entrants)
         if entrants.mask:
-            insert_with_ties(podium[0], places, entrants)
+            insert_with_ties(podium, places, entrants.keys, entrants.rows, entrants.first_row, entrants.mask)
         return
     if podium.count == 0:
         podium.keys[0] = podium.rows[0] = INT64_MAX
