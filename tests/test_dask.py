@@ -120,6 +120,18 @@ def test_steps_rebuild_no_block(cluster):
     assert sum(task["key"].startswith("in_block") for task in stream.data if isinstance(task["key"], str)) == 3
 
 
+@pytest.mark.parametrize(("scale", "weight"), [(1e-170, 1), (1e140, 1), (1, 1e308), (1, 1e-320), (1e-170, 1e308)])
+@pytest.mark.parametrize("spread", [1, 3], ids=["full", "empty clusters"])
+def test_kmeans_at_the_ends_of_float64(spread, scale, weight, rng):
+    rows = rng.random((3000, 3)) * scale
+    rows[:1000] = 0
+    weights, options = np.r_[np.full(2000, weight), np.zeros(1000)], {"init": rows[-6:] * spread, "tol": 0.01}
+    single = nw.KMeans(6, **options).fit(rows, sample_weight=weights)
+    model = nw.dask.KMeans(6, **options).fit(da.from_array(rows, 1000), sample_weight=weights)
+    np.testing.assert_allclose(model.cluster_centers_, single.cluster_centers_, 0, 1e-12 * scale)
+    assert (model.n_iter_, model.inertia_) == (single.n_iter_, pytest.approx(single.inertia_, rel=1e-3, abs=0))
+
+
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
 def test_tasks_start_no_threads_of_their_own(run_python):
     program = """

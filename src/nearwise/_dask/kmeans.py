@@ -1,109 +1,21 @@
 """Lloyd's steps over blocks of rows. Only centres, and each block's means and weights, move between workers."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from nearwise._arguments import as_bool, as_n_jobs
 from nearwise._arrays import Array
-from nearwise._core.engine_lloyd import Lloyd
-from nearwise._dask.blocks import Blocks, aligned, compute, dask_array, in_block, keep, shared, task
+from nearwise._dask.blocks import Blocks, compute, dask_array, in_block, keep, shared, task
+from nearwise._dask.kmeans_blocks import Block, Fleet, Tally
 from nearwise._random import Random, as_random, row_numbers
-from nearwise._rows import as_rows
 from nearwise.cluster import kmeans
 from nearwise.cluster._base import on_unit_sphere
-from nearwise.cluster._lloyd import Patience, Run, furthest_rows
+from nearwise.cluster._lloyd import Patience, Run
 from nearwise.cluster._points import Arranged, Floats, Points
-from nearwise.cluster._seeding import as_n_clusters, greedy_seeds, usual_trials
-
-
-class Tally(NamedTuple):
-    """Of one block, or of all. Weights are as given."""
-
-    means: Floats  # not scaled to length 1
-    weights: Floats
-    variance: float
-
-
-class Block:
-    """Some rows, with bounds that make their next step quicker. Results do not depend on those, so copies drop them."""
-
-    def __init__(self, rows: Array, weights: Array | None, clusters: int, is_spherical: bool) -> None:
-        self._arguments, checked = (rows, weights, clusters, is_spherical), as_rows(rows, "X")
-        self.has_weight = weights is None or bool(np.any(weights))
-        self._given = Points.checked(rows, checked, weights if self.has_weight else None, is_spherical, 1)
-        self.has_weight &= not is_spherical or bool(checked.any())
-        self._points = self._given.steering() if self.has_weight else self._given
-        self._arranged, self._lock = Arranged(self._points, clusters, kmeans.USUAL_STEPS), threading.Lock()
-        self._lloyd: Lloyd | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Block, self._arguments
-
-    def __sizeof__(self) -> int:
-        return 2 * self._points.rows.nbytes
-
-    def _at(self, centres: Floats) -> Lloyd:
-        if self._lloyd is None:
-            self._lloyd = self._arranged.start_lloyd(aligned(centres), 1)
-        self._lloyd.centres[:] = centres
-        return self._lloyd
-
-    def sketch(self, count: int, is_greedy: bool, seed: int) -> tuple[Floats, Array]:
-        """Rows that stand for the block in seeding, and the weight that each stands for."""
-        points, source = self._points, np.random.default_rng(seed)
-        count, weights = min(count, len(points.rows)), self._weights()
-        if not is_greedy:  # the lowest of these draws, among all blocks, are a weighted sample
-            with np.errstate(divide="ignore"):
-                draws = source.exponential(size=len(weights)) / weights
-            rows = draws.argpartition(count - 1)[:count].astype(np.int64)
-            return points.values(rows), draws[rows]
-        seeds = points.values(greedy_seeds(self._arranged, count, usual_trials(count), source))
-        return seeds, np.bincount(points.nearest(seeds), weights, count)
-
-    def _weights(self) -> Floats:
-        points = self._points
-        return self.has_weight * np.ldexp(
-            np.ones(len(points.rows)) if points.weights is None else points.weights, points.weight_exponent
-        )
-
-    def step(self, centres: Floats) -> Tally:
-        with self._lock:
-            lloyd, points = self._at(centres), self._points
-            lloyd.take_steps(lloyd.steps + 1, False, None)
-            variance = math.ldexp(math.sqrt(lloyd.variance), -points.unit_exponent) ** 2
-            weights = self.has_weight * np.ldexp(lloyd.weights, points.weight_exponent)
-            return Tally(lloyd.centres * lloyd.lengths[:, None], weights, variance)
-
-    def label(self, centres: Floats) -> Array:
-        with self._lock:
-            lloyd = self._at(centres)
-            lloyd.assign()
-            return lloyd.labels.copy()
-
-    def judge(self, centres: Floats) -> tuple[float, Array]:
-        """The inertia, and which clusters hold rows."""
-        labels = self.label(centres)
-        is_counted = self._arguments[1] is None or bool(np.any(self._arguments[1]))
-        return is_counted * self._given.inertia(aligned(centres), labels), np.bincount(
-            labels, minlength=len(centres)
-        ) > 0
-
-    def furthest(self, centres: Floats, count: int) -> tuple[Floats, Floats, Floats, Array, float]:
-        """Up to so many rows: their distances from their centres, values, weights and labels. Then the inertia."""
-        labels, points = self.label(centres), self._points
-        squares, rows, inertia = furthest_rows(self._arranged, aligned(centres), labels, count * self.has_weight)
-        distances = np.ldexp(np.sqrt(squares), -points.unit_exponent)
-        return (
-            distances,
-            points.values(rows),
-            self._weights()[rows],
-            labels[rows],
-            self.has_weight * points.in_given_units(inertia),
-        )
+from nearwise.cluster._seeding import as_n_clusters
 
 
 def _add_up(tallies: list[Tally], centres: Floats) -> Tally:
@@ -117,12 +29,12 @@ def _add_up(tallies: list[Tally], centres: Floats) -> Tally:
     return Tally(np.where(weights[:, None] > 0, origins + moves, centres), weights, 0)
 
 
-def _mean_variance(tallies: list[Tally]) -> float:
+def _mean_variance(tallies: list[Tally], units: Points) -> float:
     """Within the blocks, and between them."""
     tallies = [tally for tally in tallies if tally.weights.any()]
     means = np.array([np.average(tally.means, 0, tally.weights) for tally in tallies])
     weights = [tally.weights.sum() for tally in tallies]
-    between = ((means - np.average(means, 0, weights)) ** 2).mean(axis=1)
+    between = np.square(np.ldexp(means - np.average(means, 0, weights), units.unit_exponent)).mean(axis=1)
     return float(np.average(between + [tally.variance for tally in tallies], weights=weights))
 
 
@@ -144,37 +56,36 @@ class KMeans(kmeans.KMeans):
         steps, tolerance = self._stopping_rule()
         as_n_jobs(self.n_jobs)
         kept = keep(
-            task(in_block, start, Block, part, own, clusters, is_spherical)
+            task(in_block, start, Block, start, part, own, clusters, is_spherical)
             for start, part, own in zip(blocks.starts, blocks.parts, weights, strict=True)
         )
-        source = as_random(self.random_state)
+        fleet, source = Fleet(kept), as_random(self.random_state)
 
         def runs(progress: Callable[[int], object] | None) -> Iterator[Run]:
             for _ in range(self._count_starts(kmeans.RANDOM_STARTS)):
                 yield self._run(
-                    kept, self._block_start(X, kept, (clusters, blocks.columns), source), steps, tolerance, progress
+                    fleet, self._block_start(X, fleet, (clusters, blocks.columns), source), steps, tolerance, progress
                 )
 
-        best = self._best_of(runs, float)
+        best = self._best_of(runs, fleet.units.in_given_units)
         self._warn_of_missing_clusters(int(best.labels.sum()), clusters, best.has_converged)
         centres = shared(best.centres)
         parts = keep(task(Block.label, block, centres) for block in kept)
         self.labels_ = dask_array.concatenate(
             [dask_array.from_delayed(part, (size,), np.int32) for part, size in zip(parts, blocks.sizes, strict=True)]
         )
-        self.inertia_, self.n_iter_, self.converged_ = best.inertia, best.steps, best.has_converged
+        self.inertia_ = fleet.units.in_given_units(best.inertia)
+        self.n_iter_, self.converged_ = best.steps, best.has_converged
         self._keep_centres(None, best.centres)
         return self
 
-    def _block_start(self, X: Any, kept: list[Any], shape: tuple[int, int], source: Random) -> Floats:
+    def _block_start(self, X: Any, fleet: Fleet, shape: tuple[int, int], source: Random) -> Floats:
         if not isinstance(self.init, str):
             return self._as_start(
                 self.init(X, shape[0], random_state=source) if callable(self.init) else self.init, shape
             )
-        is_greedy, seeds = self.init == "k-means++", row_numbers(source, 2**31, len(kept)).tolist()
-        sketches = compute(
-            task(Block.sketch, block, shape[0], is_greedy, seed) for block, seed in zip(kept, seeds, strict=True)
-        )
+        is_greedy, seed = self.init == "k-means++", int(row_numbers(source, 2**31, 1)[0])
+        sketches = fleet.ask(Block.sketch, shape[0], is_greedy, seed)
         rows, weights = map(np.concatenate, zip(*sketches, strict=True))
         if not is_greedy:
             return self._as_start(rows[weights.argsort(kind="stable")[: shape[0]]], shape)
@@ -184,30 +95,29 @@ class KMeans(kmeans.KMeans):
         )
 
     def _run(
-        self, kept: list[Any], centres: Floats, steps: int, tolerance: float, progress: Callable[[int], object] | None
+        self, fleet: Fleet, centres: Floats, steps: int, tolerance: float, progress: Callable[[int], object] | None
     ) -> Run:
         """Its labels only say which clusters hold rows."""
         patience, step, has_converged, was_stopped = Patience(), 0, False, False
         while step < steps and not (has_converged or was_stopped):
             sent, step = shared(centres), step + 1
-            tallies = compute(task(Block.step, block, sent) for block in kept)
+            tallies = fleet.ask(Block.step, sent)
             means, weights, _ = _add_up(tallies, centres)
             if not weights.any():
                 raise ValueError("sample_weight is zero for every row that is not itself zero")
-            tolerance *= _mean_variance(tallies) if step == 1 and tolerance else 1
+            tolerance *= _mean_variance(tallies, fleet.units) if step == 1 and tolerance else 1
             has_reseeded = (
-                not weights.all() and not patience.has_run_out and _reseed(kept, sent, means, weights, patience)
+                not weights.all() and not patience.has_run_out and _reseed(fleet, sent, means, weights, patience)
             )
             moved = (
                 np.where(means.any(axis=1, keepdims=True), on_unit_sphere(means), centres) if self.spherical else means
             )
-            has_settled = np.array_equal(moved, centres) or 0 < ((moved - centres) ** 2).sum() <= tolerance
+            has_settled = np.array_equal(moved, centres) or 0 < fleet.units.squares_between(moved, centres) <= tolerance
             centres, has_converged = moved, has_settled and not has_reseeded
             was_stopped = self.callback is not None and bool(self.callback(centres.copy()))
             if progress is not None:
                 progress(step)
-        sent = shared(centres)
-        inertias, in_use = zip(*compute(task(Block.judge, block, sent) for block in kept), strict=True)
+        inertias, in_use = zip(*fleet.ask(Block.judge, shared(centres)), strict=True)
         return Run(centres, np.any(in_use, axis=0), math.fsum(inertias), step, bool(has_converged), was_stopped, True)
 
     def _local(self) -> kmeans.KMeans:
@@ -271,14 +181,14 @@ def _split_weights(weights: Any, blocks: Blocks) -> list[Any]:
     return list(weights.rechunk((tuple(blocks.sizes),)).to_delayed())
 
 
-def _reseed(kept: list[Any], centres: Any, means: Floats, weights: Floats, patience: Patience) -> bool:
+def _reseed(fleet: Fleet, centres: Any, means: Floats, weights: Floats, patience: Patience) -> bool:
     """As on one machine: each empty cluster takes one of the furthest rows from the cluster that had it."""
     empty = np.flatnonzero(weights == 0)
-    *parts, inertias = zip(*compute(task(Block.furthest, block, centres, len(empty)) for block in kept), strict=True)
-    distances, values, row_weights, labels = map(np.concatenate, parts)
+    *parts, inertias = zip(*fleet.ask(Block.furthest, centres, len(empty)), strict=True)
+    squares, values, row_weights, labels = map(np.concatenate, parts)
     if not patience.allows(len(empty), math.fsum(inertias)):
         return False
-    for cluster, row in zip(empty, (-distances).argsort(kind="stable"), strict=False):
+    for cluster, row in zip(empty, (-squares).argsort(kind="stable"), strict=False):
         donor, means[cluster] = labels[row], values[row]
         weights[donor] -= row_weights[row]
         if weights[donor] > 0:

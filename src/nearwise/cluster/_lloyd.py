@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise._core.engine_lloyd import Lloyd
-from nearwise.cluster._points import Arranged, Floats, Labels
+from nearwise.cluster._points import Arranged, Floats, Labels, Points
 from nearwise.selection import topk
 
 
@@ -36,7 +36,7 @@ def run_lloyd(
         last_step = most_steps if callback is None else lloyd.steps + 1
         lloyd.take_steps(last_step, stops_if_empty=not patience.has_run_out, progress=progress)
         if lloyd.has_empty and not patience.has_run_out:
-            _reseed(arranged, lloyd, patience)
+            _reseed(arranged.points, lloyd, patience)
         has_converged = lloyd.has_settled and not lloyd.has_reseeded
         was_stopped = callback is not None and bool(callback(lloyd.centres.copy()))
     has_moved = lloyd.has_moved
@@ -64,11 +64,11 @@ class Patience:
 
 
 def furthest_rows(
-    arranged: Arranged, centres: Floats, labels: Labels, count: int
+    points: Points, centres: Floats, labels: Labels, count: int
 ) -> tuple[Floats, NDArray[np.int64], float]:
     """The squared distances and numbers of up to so many rows with weight that lie off their centres; the inertia."""
-    points, errors = arranged.points, np.empty(len(labels))
-    inertia = arranged.core.inertia(centres, labels, errors)
+    errors = np.empty(len(labels))
+    inertia = points.inertia_in_units(centres, labels, errors)
     if points.weights is not None:
         errors[points.weights == 0] = 0
     squares, rows = topk(errors, min(max(count, 1), len(errors)), largest=True, n_jobs=points.n_jobs)
@@ -76,8 +76,8 @@ def furthest_rows(
     return squares[:found], rows[:found], inertia
 
 
-def _reseed(arranged: Arranged, lloyd: Lloyd, patience: Patience) -> None:
+def _reseed(points: Points, lloyd: Lloyd, patience: Patience) -> None:
     empty = np.flatnonzero(lloyd.weights <= 0)
-    _, rows, inertia = furthest_rows(arranged, lloyd.assigned, lloyd.labels, len(empty))
+    _, rows, inertia = furthest_rows(points, lloyd.assigned, lloyd.labels, len(empty))
     if patience.allows(len(empty), inertia):
         lloyd.reseed(rows, empty[: len(rows)])

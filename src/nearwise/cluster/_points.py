@@ -150,10 +150,14 @@ class Points(NamedTuple):
         """Of some rows, as mapped."""
         return self.in_form(Form.EXACT_BLOCKS, None).values(numbers)
 
+    def inertia_in_units(self, centres: Floats, labels: Labels, errors: Floats | None = None) -> float:
+        """``errors`` takes each row's squared distance."""
+        return self.in_form(Form.EXACT_BLOCKS, None).inertia(centres, labels, errors)
+
     def inertia(self, centres: Floats, labels: Labels) -> float:
         """In the units given."""
         reaching = self._replace(greatest=max(self.greatest, float(np.abs(centres).max())))
-        return reaching.in_given_units(reaching.in_form(Form.EXACT_BLOCKS, None).inertia(centres, labels))
+        return reaching.in_given_units(reaching.inertia_in_units(centres, labels))
 
 
 class Arranged:
