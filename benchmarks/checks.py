@@ -23,6 +23,9 @@ def true_distances(X, Q, metric="euclidean", **options):
 
 
 def inertia_of(X, centres):
+    """On average, if there are several sets of centres."""
+    if centres.ndim == 3:
+        return np.mean([inertia_of(X, one) for one in centres])
     mean = X.mean(axis=0, dtype=float)
     centres, total = centres - mean, 0
     for rows in np.array_split(X, len(X) // 2000 + 1):

@@ -6,6 +6,7 @@ from benchmarks import data
 from benchmarks.cases import Case
 
 LEVEL = 1
+SEEDS = 4
 SETS = {
     "cities": data.table("geonames_cities500", 0),
     "photograph": data.pixels,
@@ -48,12 +49,14 @@ def lloyd(name, k, peers, target, **fields):
     return Case(f"Lloyd, 30 steps: {name}, k={k:,}", "lloyd", with_start(name, k), {}, peers, target, **fields)
 
 
-def fit(name, k, peers=WIDE[:2], target=4, **fields):
-    return Case(f"KMeans.fit: {name}, k={k:,}", "kmeans", with_start(name, k), {}, peers, target, **fields)
+def fit(name, k, peers=WIDE[:2], target=4, seeds=SEEDS, **fields):
+    title, parameters = (f"KMeans.fit, {seeds} seeds", {"seeds": seeds}) if seeds > 1 else ("KMeans.fit", {})
+    return Case(f"{title}: {name}, k={k:,}", "kmeans", with_start(name, k), parameters, peers, target, **fields)
 
 
 def minibatch(name, k):
-    return Case(f"MiniBatchKMeans.fit: {name}, k={k:,}", "minibatch", with_start(name, k), {}, ("sklearn",), 2)
+    title = f"MiniBatchKMeans.fit, {SEEDS} seeds: {name}, k={k:,}"
+    return Case(title, "minibatch", with_start(name, k), {"seeds": SEEDS}, ("sklearn",), 2)
 
 
 def predict(name, k):
@@ -89,7 +92,7 @@ KMEANS_CASES = [
     fit("photograph", 64),
     fit("cities", 8),
     fit("20 tight clusters, 100,000 x 64", 50),
-    fit("Gaussian 150 x 4", 3, ("faiss", "mlpack", "sklearn", "sklearnex"), LEVEL, quick=True),
+    fit("Gaussian 150 x 4", 3, ("faiss", "mlpack", "sklearn", "sklearnex"), LEVEL, 1, quick=True),
     *(predict(*case) for case in [("photograph", 16), ("photograph", 256), ("cities", 1000), ("letter", 26)]),
     *(predict(*case) for case in [("descriptors", 16), ("word vectors", 256), ("MNIST", 10), ("MNIST", 100)]),
     *(minibatch(*case) for case in [("photograph", 64), ("letter", 26), ("word vectors", 256), ("MNIST", 100)]),

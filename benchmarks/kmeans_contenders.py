@@ -18,9 +18,12 @@ def estimator_lloyd(package, **options):
     return unchanged, lambda X, start: kind(len(start), init=start).fit(X).cluster_centers_
 
 
-def estimator_fit(package, name="KMeans"):
+def estimator_fit(package, name="KMeans", seeds=1):
+    """The number of steps depends on the luck of the start, which several fits even out."""
     kind = _estimator(package, name)
-    return unchanged, lambda X, start: kind(len(start), random_state=0).fit(X).cluster_centers_
+    return unchanged, lambda X, start: [
+        kind(len(start), random_state=seed).fit(X).cluster_centers_ for seed in range(seeds)
+    ]
 
 
 def estimator_predict(package, k):
