@@ -10,11 +10,9 @@ from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
-from algorithms.operands cimport (
-    COSINE_COLUMNS, Operand, Workspace, dtype_of_lanes, open_operand, pack_y, read_operand, sums_in_float32,
-)
+from algorithms.operands cimport COSINE_COLUMNS, Operand, Workspace, open_operand, pack_y, read_operand, sums_in_float32
 from kernels.exact cimport Point, key_of_row, point_scratch_bytes
-from kernels.matrix cimport FLOAT32, FLOAT64, address, has_dense_rows
+from kernels.matrix cimport FLOAT32, FLOAT64, address, copy_item
 from kernels.metric cimport (
     CHEBYSHEV, COSINE, EUCLIDEAN, HAMMING, INNER_PRODUCT, MANHATTAN, Metric, MetricKind, distance_of,
 )
@@ -25,7 +23,7 @@ from kernels.tile cimport TILE_QUERIES, TILE_VECTORS, AllQueries, Height, OneQue
 from kernels.types cimport EXACT, PairwiseBlock, has_tile
 from kernels.vectors cimport *
 from kernels.worker cimport Worker, divide_up, padded, take, take_zeroed
-from platform.simd cimport F64_LANES, PANEL_VECTORS, f32v, f64v, never_inlined, store_narrowed
+from platform.simd cimport *
 
 
 cdef enum:
@@ -74,60 +72,75 @@ cdef inline void sum_tile(
         float_tile(<Squares*>NULL, height, rows, panel, columns, zeros, sums)
 
 
-cdef inline vector finished(const Metric* metric, vector total) noexcept nogil:
-    if metric.kind == EUCLIDEAN:
-        return root(total)
-    if metric.kind == COSINE:
-        return smaller(<vector>(total * splat(&total, 0.5)), splat(&total, 2))
-    if metric.kind == HAMMING:
-        return total / splat(&total, metric.columns)
-    if metric.kind == INNER_PRODUCT:
-        return splat(&total, 0) - total
-    return total
+cdef inline always_inlined finish_all(const Metric* metric, const vector* sums, vector* distances) noexcept nogil:
+    cdef MetricKind kind = metric.kind
+    cdef int v
+    for v in range(PANEL_VECTORS):
+        if kind == EUCLIDEAN:
+            distances[v] = root(sums[v])
+        elif kind == COSINE:
+            distances[v] = smaller(<vector>(sums[v] * splat(sums, 0.5)), splat(sums, 2))
+        elif kind == HAMMING:
+            distances[v] = sums[v] / splat(sums, metric.columns)
+        else:
+            distances[v] = splat(sums, 0) - sums[v] if kind == INNER_PRODUCT else sums[v]
 
 
-cdef inline never_inlined store_some(char* out, vector values, Py_ssize_t count) noexcept nogil:
-    memcpy(out, &values, count * (sizeof(vector) // lanes(&values)))
+cdef inline unsigned trusted_lanes(vector sums, vector least, vector greatest) noexcept nogil:
+    return at_most(least, absolute(sums)) & at_most(absolute(sums), greatest)
 
 
-cdef inline void write_sums(
+cdef inline never_inlined store_some(char* out, const void* values, Py_ssize_t size) noexcept nogil:
+    memcpy(out, values, size)
+
+
+cdef inline always_inlined write_sums(
     PairwiseBlock* block, Workspace* space, Py_ssize_t i, Py_ssize_t j, const vector* sums, vector x_floor,
     const vector* y_floors,
 ) noexcept nogil:
     """Write row ``i`` of a tile, whose panel begins at column ``j``."""
-    cdef bint is_dense = has_dense_rows(&block.out, dtype_of_lanes(sums))
-    cdef bint narrows = vector is f64v and has_dense_rows(&block.out, FLOAT32)
-    cdef vector distances, size, greatest = splat(sums, FLT_MAX if vector is f32v or narrows else DBL_MAX)
-    cdef unsigned trusted, all_lanes = (1u << lanes(sums)) - 1
-    cdef Py_ssize_t left = block.y.rows - j
+    cdef bint narrows = vector is f64v and block.out.dtype == FLOAT32
+    cdef vector greatest = splat(sums, FLT_MAX if vector is f32v or narrows else DBL_MAX)
+    cdef Py_ssize_t count = min(block.y.rows - j, PANEL_VECTORS * lanes(sums)), itemsize = block.out.itemsize
+    cdef bint is_dense = block.out.column_stride == itemsize
+    cdef unsigned trusted = (1u << lanes(sums)) - 1
+    cdef vector[PANEL_VECTORS] distances
+    cdef vector[PANEL_VECTORS] entries
     cdef char* out = address(&block.out, i, j)
+    cdef char* target = out if is_dense and count == PANEL_VECTORS * lanes(sums) else <char*>entries
     cdef int v
     for v in range(PANEL_VECTORS):
-        size = absolute(sums[v])
-        trusted = at_most(<vector>(x_floor * y_floors[v]), size) & at_most(size, greatest)
-        distances = finished(block.metric, sums[v])
-        if is_dense and trusted == all_lanes and left >= lanes(sums):
-            store(out + v * sizeof(vector), distances)
-        elif left <= 0:
-            return
-        elif is_dense and trusted == all_lanes:
-            store_some(out + v * sizeof(vector), distances, left)
-        elif vector is f64v and narrows and trusted == all_lanes and left >= F64_LANES:
-            store_narrowed(<float*>out + v * F64_LANES, distances)
+        trusted &= trusted_lanes(sums[v], <vector>(x_floor * y_floors[v]), greatest)
+    finish_all(block.metric, sums, distances)
+    if vector is f64v and narrows:
+        for v in range(PANEL_VECTORS):
+            store_narrowed(<float*>target + v * F64_LANES, distances[v])
+    else:
+        for v in range(PANEL_VECTORS):
+            store(target + v * sizeof(vector), distances[v])
+    if target != out:
+        if is_dense:
+            store_some(out, entries, count * itemsize)
         else:
-            write_lanes(block, space, i, j + v * lanes(sums), distances, trusted)
-        left -= lanes(sums)
+            for v in range(count):
+                copy_item(out + v * block.out.column_stride, target + v * itemsize, itemsize)
+    if trusted != (1u << lanes(sums)) - 1:
+        rewrite_doubtful(block, space, i, j, sums, x_floor, y_floors, greatest)
 
 
-cdef inline void write_lanes(
-    PairwiseBlock* block, Workspace* space, Py_ssize_t i, Py_ssize_t j, vector distances, unsigned trusted
+cdef inline never_inlined rewrite_doubtful(
+    PairwiseBlock* block, Workspace* space, Py_ssize_t i, Py_ssize_t j, const vector* sums, vector x_floor,
+    const vector* y_floors, vector greatest,
 ) noexcept nogil:
-    cdef Py_ssize_t lane
-    for lane in range(min(block.y.rows - j, <Py_ssize_t>lanes(&distances))):
-        if trusted >> lane & 1:
-            write_entry(block, i, j + lane, first_lane(splat_element(&distances, lane)))
-        else:
-            write_careful_entry(block, space, i, j + lane)
+    cdef unsigned doubtful
+    cdef Py_ssize_t first
+    cdef int v
+    for v in range(PANEL_VECTORS):
+        first = j + v * lanes(sums)
+        doubtful = ~trusted_lanes(sums[v], <vector>(x_floor * y_floors[v]), greatest) & ((1u << lanes(sums)) - 1)
+        while doubtful and first + lowest_bit(doubtful) < block.y.rows:
+            write_careful_entry(block, space, i, first + lowest_bit(doubtful))
+            doubtful &= doubtful - 1
 
 
 cdef inline void fill_by_tiles(vector* like, PairwiseBlock* block, Workspace* space, Worker* worker) noexcept nogil:
