@@ -120,6 +120,25 @@ def test_steps_rebuild_no_block(cluster):
     assert sum(task["key"].startswith("in_block") for task in stream.data if isinstance(task["key"], str)) == 3
 
 
+@pytest.mark.parametrize("is_spherical", [False, True])
+@pytest.mark.filterwarnings("ignore:only .* distinct clusters")
+def test_kmeans_that_empties_and_reseeds_clusters(is_spherical, rng):
+    for _ in range(60):
+        rows, weights = rng.random((7, 2)), rng.random(7)
+        rows[0], weights[1] = 0, 0  # on the sphere, no row of the first block then counts
+        options = {"init": rng.random((4, 2)) * 5 - 2, "spherical": is_spherical}
+        single = nw.KMeans(4, **options).fit(rows, sample_weight=weights)
+        model = nw.dask.KMeans(4, **options).fit(da.from_array(rows, 2), sample_weight=weights)
+        np.testing.assert_allclose(model.cluster_centers_, single.cluster_centers_, 0, 1e-12)
+
+
+def test_scores_of_extreme_weights():
+    model, far = nw.dask.KMeans(1).fit(da.zeros((2, 1))), da.full((2, 1), 1e4, chunks=1)
+    assert model.score(far, sample_weight=[1e300] * 2) == -np.inf
+    with pytest.raises(ValueError, match="zero for every row"):
+        model.score(far, sample_weight=[0, 0])
+
+
 @pytest.mark.parametrize(("scale", "weight"), [(1e-170, 1), (1e140, 1), (1, 1e308), (1, 1e-320), (1e-170, 1e308)])
 @pytest.mark.parametrize("spread", [1, 3], ids=["full", "empty clusters"])
 def test_kmeans_at_the_ends_of_float64(spread, scale, weight, rng):

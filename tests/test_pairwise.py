@@ -58,6 +58,11 @@ def test_sums_of_very_many_like_terms(columns):
     assert_accurate(X, X, metric="sqeuclidean")
 
 
+def test_parallel_rows_are_at_no_angle(rng):
+    lengths = rng.random((200, 1)) + 0.1
+    assert not nw.pairwise_distances(lengths * [1, 0.25, -2], metric="cosine").any()
+
+
 def test_timestamps():
     distances = nw.pairwise_distances([[1.7e9]], 1.7e9 + np.array([[7], [3], [1], [12]]), "sqeuclidean")
     assert distances.tolist() == [[49, 9, 1, 144]]

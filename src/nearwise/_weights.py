@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearwise._arrays import as_real_array, first_place
 
+NO_WEIGHT = "sample_weight is zero for every row"
+
 
 def as_weights(weights: ArrayLike | None, count: int, *, may_all_be_zero: bool = False) -> NDArray[np.float64] | None:
     """A copy, with one number standing for all."""
@@ -19,7 +21,7 @@ def as_weights(weights: ArrayLike | None, count: int, *, may_all_be_zero: bool =
     if (place := first_place(checked, lambda block: ~((block >= 0) & (block < np.inf)))) is not None:
         raise ValueError(f"sample_weight must be finite and not negative, but is {checked[place]} in row {place[0]}")
     if count and not (may_all_be_zero or checked.any()):
-        raise ValueError("sample_weight is zero for every row")
+        raise ValueError(NO_WEIGHT)
     return checked
 
 

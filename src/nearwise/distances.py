@@ -32,7 +32,8 @@ def pairwise_distances(
     """The distance from each row of ``X`` to each row of ``Y``.
 
     Every entry is within 1e-4 (float32) or 1e-11 (float64) of its true value, relatively, whatever
-    the data's offset. So a distance that is truly 0, as between equal rows, is exactly 0.
+    the data's offset. So equal rows are at exactly 0. A cosine distance may also err by 1e-28, and
+    an inner product by 1e-28 of the sum of its terms' magnitudes.
 
     Parameters
     ----------
@@ -42,7 +43,7 @@ def pairwise_distances(
     metric : str, default "euclidean"
         Any metric of `Index`.
     out : ndarray of shape (m, n), optional
-        Where to write the result. It must have the result's dtype.
+        Where to write the result. It must be aligned, and have the result's dtype.
     n_jobs : int, optional
         The number of threads, as in joblib. All usable cores by default.
     p, V, VI, boxsize

@@ -3,6 +3,7 @@
 from libc.math cimport fma, sqrt
 
 from kernels.exact cimport cosine_distance
+from kernels.metric cimport two_to
 from kernels.vectors cimport first_lane, swap_lanes
 from platform.simd cimport F64_LANES, f64v, load_f64, product_error, splat_f64
 
@@ -43,4 +44,6 @@ cdef inline double precise_cosine_distance(const double* x, const double* y, Py_
         return cosine_distance(xy.high, norms)
     area = (norms - square) + (fma(xx.high, yy.high, -norms) - fma(xy.high, xy.high, -square))
     area += xx.high * yy.low + xx.low * yy.high - 2 * xy.high * xy.low
-    return max(area, 0.0) / (norms + sqrt(norms) * xy.high)
+    if area <= norms * two_to(-96):  # what rounding may leave of parallel rows'
+        return 0
+    return area / (norms + sqrt(norms) * xy.high)

@@ -30,7 +30,7 @@ _TASKS_PER_THREAD = 4
 class Index:
     """An exact index over a Dask array, whose answers are bit-identical to those of one `nearwise.Index`.
 
-    Every block is searched for every query, so use few large blocks: a few for each thread is plenty.
+    Every block is searched for every query, so use few large blocks: one or two for each thread.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ class Index:
     def query(
         self, Q: ArrayLike, k: int = 1, *, max_distance: ArrayLike = math.inf, allowed: ArrayLike | None = None
     ) -> Neighbors:
-        """As `nearwise.Index.query`. The queries and the result are held by the caller, as NumPy arrays."""
+        """As `nearwise.Index.query`, but ``Q`` is needed. The caller holds it and the result, as NumPy arrays."""
         k, (queries, is_one) = as_k(k, len(self), "rows in the index"), self._as_queries(Q)
         answers = self._ask(_nearest_in_block, queries, k, max_distance, "max_distance", allowed)
         keys, indices = map(
@@ -71,7 +71,7 @@ class Index:
         return Neighbors(distances[0], indices[0]) if is_one else Neighbors(distances, indices)
 
     def query_radius(self, Q: ArrayLike, r: ArrayLike, *, allowed: ArrayLike | None = None) -> RadiusNeighbors:
-        """As `nearwise.Index.query_radius`."""
+        """As `nearwise.Index.query_radius`, but ``Q`` is needed."""
         answers = self._ask(_within_block, self._as_queries(Q)[0], 1, r, "r", allowed)
         keys, indices, counts = map(
             np.concatenate, zip(*compute(task(_merge_hits, *parts) for parts in answers), strict=True)

@@ -11,6 +11,7 @@ from nearwise._arrays import Array
 from nearwise._dask.blocks import Blocks, compute, dask_array, in_block, keep, shared, task
 from nearwise._dask.kmeans_blocks import Block, Fleet, Tally
 from nearwise._random import Random, as_random, row_numbers
+from nearwise._weights import NO_WEIGHT
 from nearwise.cluster import kmeans
 from nearwise.cluster._base import on_unit_sphere
 from nearwise.cluster._lloyd import Patience, Run
@@ -18,15 +19,15 @@ from nearwise.cluster._points import Arranged, Floats, Points
 from nearwise.cluster._seeding import as_n_clusters
 
 
-def _add_up(tallies: list[Tally], centres: Floats) -> Tally:
-    """As moves from each cluster's heaviest mean, so that neither an offset nor a distant start costs precision."""
+def _add_up(tallies: list[Tally], centres: Floats) -> Floats:
+    """The means, as moves from each cluster's heaviest, so that neither an offset nor a far start costs precision."""
     weights = np.sum([tally.weights for tally in tallies], axis=0)
     heaviest = np.argmax([tally.weights for tally in tallies], axis=0)
     origins = np.array([tallies[block].means[cluster] for cluster, block in enumerate(heaviest)])
     moves = sum(
         (tally.means - origins) * (tally.weights / np.where(weights > 0, weights, 1))[:, None] for tally in tallies
     )
-    return Tally(np.where(weights[:, None] > 0, origins + moves, centres), weights, 0)
+    return np.where(weights[:, None] > 0, origins + moves, centres)
 
 
 def _mean_variance(tallies: list[Tally], units: Points) -> float:
@@ -102,18 +103,14 @@ class KMeans(kmeans.KMeans):
         while step < steps and not (has_converged or was_stopped):
             sent, step = shared(centres), step + 1
             tallies = fleet.ask(Block.step, sent)
-            means, weights, _ = _add_up(tallies, centres)
-            if not weights.any():
-                raise ValueError("sample_weight is zero for every row that is not itself zero")
             tolerance *= _mean_variance(tallies, fleet.units) if step == 1 and tolerance else 1
-            has_reseeded = (
-                not weights.all() and not patience.has_run_out and _reseed(fleet, sent, means, weights, patience)
-            )
+            reseeded = _reseed(fleet, sent, tallies, patience)
+            means = _add_up(reseeded or tallies, centres)
             moved = (
                 np.where(means.any(axis=1, keepdims=True), on_unit_sphere(means), centres) if self.spherical else means
             )
             has_settled = np.array_equal(moved, centres) or 0 < fleet.units.squares_between(moved, centres) <= tolerance
-            centres, has_converged = moved, has_settled and not has_reseeded
+            centres, has_converged = moved, has_settled and not reseeded
             was_stopped = self.callback is not None and bool(self.callback(centres.copy()))
             if progress is not None:
                 progress(step)
@@ -156,7 +153,10 @@ class KMeans(kmeans.KMeans):
             return super().score(X, y, sample_weight)
         model, blocks = shared(self._local()), Blocks.of(X)
         parts = zip(blocks.starts, blocks.parts, _split_weights(sample_weight, blocks), strict=True)
-        return math.fsum(compute(task(in_block, start, _score, model, part, own) for start, part, own in parts))
+        scores = compute(task(in_block, start, _score, model, part, own) for start, part, own in parts)
+        if all(score is None for score in scores):
+            raise ValueError(NO_WEIGHT)
+        return float(sum(score or 0 for score in scores))
 
     def __getstate__(self) -> dict[str, Any]:
         """Labels on a cluster would not outlive it, so they are fetched."""
@@ -164,9 +164,11 @@ class KMeans(kmeans.KMeans):
         return {**state, "labels_": np.asarray(state["labels_"])} if "labels_" in state else state
 
 
-def _score(model: kmeans.KMeans, rows: Array, weights: Array | None) -> float:
-    has_weight = weights is None or bool(weights.any())  # its rows are checked even if it has none
-    return has_weight * model.score(rows, None, weights if has_weight else None)
+def _score(model: kmeans.KMeans, rows: Array, weights: Array | None) -> float | None:
+    """None if the rows have no weight. They are checked even so."""
+    has_weight = weights is None or bool(weights.any())
+    score = model.score(rows, None, weights if has_weight else None)
+    return score if has_weight else None
 
 
 def _split_weights(weights: Any, blocks: Blocks) -> list[Any]:
@@ -181,16 +183,13 @@ def _split_weights(weights: Any, blocks: Blocks) -> list[Any]:
     return list(weights.rechunk((tuple(blocks.sizes),)).to_delayed())
 
 
-def _reseed(fleet: Fleet, centres: Any, means: Floats, weights: Floats, patience: Patience) -> bool:
-    """As on one machine: each empty cluster takes one of the furthest rows from the cluster that had it."""
-    empty = np.flatnonzero(weights == 0)
-    *parts, inertias = zip(*fleet.ask(Block.furthest, centres, len(empty)), strict=True)
-    squares, values, row_weights, labels = map(np.concatenate, parts)
+def _reseed(fleet: Fleet, centres: Any, tallies: list[Tally], patience: Patience) -> list[Tally]:
+    """As on one machine: the step again, with one of the furthest rows in each empty cluster; or else nothing."""
+    empty = np.flatnonzero(sum(tally.weights for tally in tallies) == 0)
+    if not len(empty) or patience.has_run_out:
+        return []
+    squares, rows, inertias = zip(*fleet.ask(Block.furthest, centres, len(empty)), strict=True)
     if not patience.allows(len(empty), math.fsum(inertias)):
-        return False
-    for cluster, row in zip(empty, (-squares).argsort(kind="stable"), strict=False):
-        donor, means[cluster] = labels[row], values[row]
-        weights[donor] -= row_weights[row]
-        if weights[donor] > 0:
-            means[donor] += (means[donor] - values[row]) * (row_weights[row] / weights[donor])
-    return True
+        return []
+    furthest = np.concatenate(rows)[(-np.concatenate(squares)).argsort(kind="stable")[: len(empty)]]
+    return fleet.ask(Block.step, centres, shared((furthest, empty[: len(furthest)])))

@@ -21,6 +21,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Labels: TypeAlias = NDArray[np.int32]
 Frame: TypeAlias = tuple[Floats, float]
 
+NO_DIRECTION = "X has only zero rows, or rows without weight, so spherical=True has no direction to go by"
+
 _GREATEST_IN_UNITS = 300  # as a power of two: squares then have room above and below
 _OFFSET_SPREADS = 1024  # a column further than this from zero is summed from an origin of its own
 _MOST_AVERAGED_ROWS, _LEAST_AVERAGED_STEP = 3000, 8
@@ -69,7 +71,7 @@ class Points(NamedTuple):
             return self
         weights = np.where(self.rows.any(axis=1), 1.0 if self.weights is None else self.weights, 0.0)
         if not weights.any():
-            raise ValueError("X has only zero rows, which have no direction for spherical=True to go by")
+            raise ValueError(NO_DIRECTION)
         return self._replace(weights=weights)
 
     def choose_form(self, clusters: int, passes: int) -> tuple[Form, int | None]:
@@ -141,7 +143,8 @@ class Points(NamedTuple):
 
     def squares_between(self, a: Floats, b: Floats) -> float:
         """In units."""
-        return float(np.square(np.ldexp(a - b, self.unit_exponent)).sum())
+        with np.errstate(over="ignore"):
+            return float(np.square(np.ldexp(a - b, self.unit_exponent)).sum())
 
     def total_weight(self) -> float:
         return len(self.rows) if self.weights is None else float(self.weights.sum())

@@ -65,7 +65,8 @@ class _TreeIndex(BaseIndex):
     def _check_metric(self, metric: Metric) -> None:
         if metric.is_product:
             raise ValueError(
-                f"metric {metric.name!r} is not one that a {type(self).__name__} can bound: use BruteForce or Index"
+                f"metric {metric.name!r} is not one that a {type(self).__name__} can bound: "
+                'use BruteForce or Index, or in an estimator algorithm="brute" or "auto"'
             )
 
 
