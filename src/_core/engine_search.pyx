@@ -7,7 +7,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from boundary.batches cimport NO_ROW, Search, execute, open_search, plan
-from boundary.buffers cimport data_of, matrix_in
+from boundary.buffers cimport data_of, data_of_new, matrix_in
 from boundary.ranked cimport Ranked, deliver_nearest, deliver_selected
 from boundary.sequence cimport MOST_SORTED_QUERIES, choose_sequence
 from boundary.tasks cimport Pool, import_pool
@@ -43,7 +43,7 @@ cdef tuple find_nearest(Search* search, bint is_flat, n_jobs, progress):
     if not is_flat:
         shape = (search.queries.rows, shape)
     distances, indices = empty(shape), empty(shape, int64)
-    cdef Ranked output = Ranked(data_of(distances), <int64_t*>data_of(indices))
+    cdef Ranked output = Ranked(data_of_new(distances), <int64_t*>data_of_new(indices))
     search.deliver, search.output = deliver_nearest, &output
     answer_all(search, n_jobs, progress)
     return distances, indices

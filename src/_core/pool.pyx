@@ -21,7 +21,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from boundary.tasks cimport ChunkFunction, Crew, Pool, Script
-from kernels.worker cimport Arena, Worker, recycle, release, share_start
+from kernels.worker cimport Arena, Worker, recycle, release, share_start, take
 from platform.atomic cimport clock_seconds, relax_cpu, shared_add, shared_read
 from platform.cpu cimport begin_ieee_arithmetic, end_ieee_arithmetic
 
@@ -282,6 +282,17 @@ def _start_afresh():
     helper_count, hiring, understudy = 0, PyThread_allocate_lock(), new_helper()
 
 
+cdef void warm_allocator() noexcept:
+    """glibc returns freed memory to the system until it has seen a block this large freed, which costs no page.
+
+    Until then every build of a few megabytes would spend half its time on page faults.
+    """
+    cdef Arena arena = Arena(NULL, 0, False)
+    take(&arena, KEPT_SCRATCH_BYTES)
+    release(&arena)
+
+
+warm_allocator()
 _start_afresh()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)

@@ -1,6 +1,7 @@
 """Views of NumPy arrays, which must be aligned, in native byte order, and kept alive by the caller."""
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.object cimport PyObject
 from libc.stdint cimport uintptr_t
 from libc.string cimport strchr, strlen
 
@@ -8,6 +9,12 @@ from kernels.matrix cimport FLOAT16, INT8, UINT8, Dtype, Matrix
 from kernels.metric cimport EUCLIDEAN, UNMAPPED, Mapping, Metric, MetricKind, make_metric
 from kernels.types cimport Frame
 from kernels.worker cimport ALIGNMENT, round_up
+
+
+# How an ndarray begins, which NumPy's ABI fixes: PyArray_DATA compiles to the same.
+cdef struct ArrayHead:
+    PyObject head
+    void* data
 
 
 cdef inline Dtype dtype_of(char code, Py_ssize_t itemsize) noexcept:
@@ -46,6 +53,11 @@ cdef inline void* data_of(object array) except? NULL:
     PyObject_GetBuffer(array, &buffer, PyBUF_SIMPLE)
     PyBuffer_Release(&buffer)
     return buffer.buf
+
+
+cdef inline void* data_of_new(object array) noexcept:
+    """The same for what ``np.empty`` returned, whose first buffer would take as long to make as it did."""
+    return (<ArrayHead*><PyObject*>array).data
 
 
 cdef inline Metric metric_of(object source, Py_ssize_t columns) except *:
