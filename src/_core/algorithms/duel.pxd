@@ -1,12 +1,12 @@
 """The one nearest of a few rows, for many queries: the float32 tile with lanes across the queries.
 
-Each lane keeps its best two scores. If the runner-up's is beyond the cutoff that the best row's exact
-distance sets, so is every other row's, and the query is answered with one measurement and no
-shortlist. Near-ties are left to the screen.
+Rows compete in teams of a few neighbours, whose score is the least of theirs, and each lane keeps its best two
+teams. The best one's rows are measured. If the runner-up's score is beyond the cutoff that the nearest of them sets, so
+is every other row's, and the query is answered with no shortlist. Near-ties are left to the screen.
 """
 
 from libc.float cimport FLT_MAX
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t
 from libc.string cimport memset
 
 from algorithms.bounds cimport aim_floats, reach_of
@@ -31,8 +31,9 @@ from platform.simd cimport *
 cdef enum:
     LEAST_DUEL_QUERIES = 32
     MOST_DUEL_CYCLES = 2500  # for one query, beyond what the screen's own sweep would take
+    TEAM_ROWS = 3  # a divisor of the tile's height
     TAGGED_ROWS = 252  # whole tiles, whose numbers fit the bits below
-    TAG_MASK = 255  # of a score, which make way for its row: cleared, they only lower it
+    TAG_MASK = 255  # of a score, which make way for its first row: cleared, they only lower it
 
 
 cdef inline bint suits_duels(const Scan* scan, const Batch* batch) noexcept nogil:
@@ -59,7 +60,7 @@ cdef inline never_inlined find_best_two(
     cdef Py_ssize_t start, row
     cdef i32v changed, found
     cdef f32v tagged
-    cdef int r, v
+    cdef int r, v, mate
     for v in range(PANEL_VECTORS):
         zeros[v], best[v], second[v] = splat_f32(0), splat_f32(FLT_MAX), splat_f32(FLT_MAX)
     for start from 0 <= start < rows by TAGGED_ROWS:
@@ -70,10 +71,11 @@ cdef inline never_inlined find_best_two(
                 tile[r] = images + (row + r) * padded(columns)
             float_tile(<Squares*>NULL, <AllQueries*>NULL, tile, queries, columns, zeros, sums)
             for v in range(PANEL_VECTORS):
-                for r in range(TILE_QUERIES):
-                    tagged = f32_of_bits(
-                        (bits_of_f32(sums[r * PANEL_VECTORS + v]) & ~TAG_MASK) | <int32_t>(row - start + r)
-                    )
+                for r from 0 <= r < TILE_QUERIES by TEAM_ROWS:
+                    tagged = sums[r * PANEL_VECTORS + v]
+                    for mate in range(1, TEAM_ROWS):
+                        tagged = min_f32(sums[(r + mate) * PANEL_VECTORS + v], tagged)
+                    tagged = f32_of_bits((bits_of_f32(tagged) & ~TAG_MASK) | <int32_t>(row - start + r))
                     second[v] = min_f32(max_f32(tagged, best[v]), second[v])
                     best[v] = min_f32(tagged, best[v])
         for v in range(PANEL_VECTORS):
@@ -130,6 +132,21 @@ cdef inline Hunt* open_duellists(const Scan* scan, Arena* arena) noexcept nogil:
     return hunts
 
 
+cdef inline int64_t measure_team(const Searcher* searcher, const Point* point, int32_t* row) noexcept nogil:
+    """Replace a team's first row by its nearest, and return that one's key."""
+    cdef int32_t[TEAM_ROWS] rows
+    cdef int64_t[TEAM_ROWS] keys
+    cdef int64_t best = INT64_MAX
+    cdef int i
+    for i in range(TEAM_ROWS):
+        rows[i] = <int32_t>min(row[0] + i, searcher.rows.rows - 1)
+    measure(&searcher.metric, point, &searcher.rows, rows, TEAM_ROWS, keys)
+    for i in range(TEAM_ROWS):
+        row[0] += (rows[i] - row[0]) & -<int32_t>(keys[i] < best)
+        best = min(keys[i], best)
+    return best
+
+
 cdef inline void settle_by_duels(
     const Scan* scan, const Batch* batch, uint8_t* is_settled, Worker* worker
 ) noexcept nogil:
@@ -159,7 +176,7 @@ cdef inline void settle_by_duels(
         write_panel(queries, metric.image_columns, panel)
         find_best_two(images, scan.searcher.rows.rows, metric.image_columns, panel, best_rows, runners_up)
         for i in range(size):
-            measure(metric, &hunts[i].point, &scan.searcher.rows, best_rows + i, 1, keys + i)
+            keys[i] = measure_team(&scan.searcher, &hunts[i].point, best_rows + i)
         for i in range(size):
             aim_floats(scan, &hunts[i].sight, reach_of(scan, &hunts[i].sight, keys[i]), &hunts[i].probe)
         for i in range(size):
