@@ -14,8 +14,9 @@ from platform.simd cimport *
 
 cdef enum:
     SMALL_SORT = 8 * F32_LANES  # where counting ranks stops beating a partition (radius search)
-    SMALL_ROOM = SMALL_SORT + 1
+    SMALL_ROOM = SMALL_SORT + F64_LANES
     POSITION_BITS = 7
+    COARSE_BITS = 23
     PARTITION_BLOCK = 256
     PARTITION_ROOM = PARTITION_BLOCK + F64_LANES
     LONG_PARTITION = 1 << 16  # long enough to look for Ctrl-C first
@@ -24,6 +25,11 @@ cdef struct Pairs:
     int64_t* keys
     int64_t* rows
     Py_ssize_t count
+
+# Takes a key to its place within the range of some keys, in COARSE_BITS.
+cdef struct Coarsening:
+    uint64_t least
+    int shift
 
 
 cdef inline bint precedes(int64_t key, int64_t row, int64_t other_key, int64_t other_row) noexcept nogil:
@@ -34,33 +40,67 @@ cdef inline Pairs part(Pairs pairs, Py_ssize_t start, Py_ssize_t stop) noexcept 
     return Pairs(pairs.keys + start, pairs.rows + start, stop - start)
 
 
-cdef inline always_inlined write_tags(Pairs pairs, int32_t* tags) noexcept nogil:
-    """Each key's place within the keys' range, to 23 bits, above its position. As float32 they order alike."""
+cdef inline Coarsening coarsening_of(Pairs pairs) noexcept nogil:
     cdef int64_t least = pairs.keys[0], greatest = least
-    cdef Py_ssize_t i, lane
+    cdef Py_ssize_t i
     for i in range(pairs.count):
         least, greatest = min(least, pairs.keys[i]), max(greatest, pairs.keys[i])
-    cdef int shift = max(highest_bit(<uint64_t>greatest - <uint64_t>least | 1) - 22, 0)
-    for i from 0 <= i < pairs.count by F32_LANES:
-        for lane in range(F32_LANES):
-            tags[i + lane] = <int32_t>(
-                (<uint64_t>pairs.keys[i + lane] - <uint64_t>least) >> shift << POSITION_BITS | (i + lane)
-            )
-    tags[pairs.count] = 1 << 30  # above them all
+    return Coarsening(least, max(highest_bit(<uint64_t>greatest - <uint64_t>least | 1) + 1 - COARSE_BITS, 0))
+
+
+cdef inline uint64_t coarse(Coarsening coarsening, int64_t key) noexcept nogil:
+    return (<uint64_t>key - coarsening.least) >> coarsening.shift
+
+
+cdef inline always_inlined copy_by_vectors(Pairs pairs, int64_t* keys, int64_t* rows) noexcept nogil:
+    cdef Py_ssize_t i
+    for i from 0 <= i < pairs.count by F64_LANES:
+        store(keys + i, load_i64(pairs.keys + i))
+        store(rows + i, load_i64(pairs.rows + i))
+
+
+cdef inline never_inlined mend(const Pairs* given, Coarsening coarsening) noexcept nogil:
+    """Finish sorting pairs that are in coarse order, by counting exact ranks. Rows on a grid leave much to do here."""
+    cdef Pairs pairs = given[0]
+    cdef int64_t[SMALL_ROOM] keys
+    cdef int64_t[SMALL_ROOM] rows
+    cdef int64_t[SMALL_ROOM] ranks
+    cdef i64v own_keys, own_rows, key, rank, if_tied
+    cdef Py_ssize_t i, j, start = 0, stop
+    copy_by_vectors(pairs, keys, rows)
+    while start < pairs.count:
+        stop = min(start + F64_LANES, pairs.count)
+        while stop < pairs.count and coarse(coarsening, keys[stop]) == coarse(coarsening, keys[stop - 1]):
+            stop += 1
+        for i from start <= i < stop by F64_LANES:
+            own_keys, own_rows, rank = load_i64(pairs.keys + i), load_i64(pairs.rows + i), splat_i64(start)
+            for j in range(start, stop):
+                key, if_tied = splat_i64(keys[j]), pick_by_less(splat_i64(rows[j]), own_rows, splat_i64(1), splat_i64(0))
+                rank += pick_by_less(key, own_keys, splat_i64(1), pick_by_less(own_keys, key, splat_i64(0), if_tied))
+            store(ranks + i, rank)
+        start = stop
+    for i in range(pairs.count):
+        pairs.keys[ranks[i]], pairs.rows[ranks[i]] = keys[i], rows[i]
 
 
 cdef inline never_inlined sort_small(Pairs pairs) noexcept nogil:
-    """Count the tags below each tag, a vector at a time, and put its pair there. Then mend what 23 bits missed."""
+    """Count the tags below each tag, a vector at a time, and put its pair there.
+
+    A tag is a coarse key above the pair's position. As float32, tags order alike.
+    """
     cdef int64_t[SMALL_ROOM] keys
     cdef int64_t[SMALL_ROOM] rows
     cdef int32_t[SMALL_ROOM] tags
     cdef int32_t[SMALL_ROOM] ranks
     cdef i32v even, odd
     cdef Py_ssize_t i, j
-    for i from 0 <= i < pairs.count by F64_LANES:
-        store(keys + i, load_i64(pairs.keys + i))
-        store(rows + i, load_i64(pairs.rows + i))
-    write_tags(Pairs(&keys[0], NULL, pairs.count), tags)
+    cdef int64_t has_doubts = 0
+    cdef Coarsening coarsening = coarsening_of(pairs)
+    copy_by_vectors(pairs, keys, rows)
+    for i from 0 <= i < pairs.count by F32_LANES:
+        for j in range(F32_LANES):
+            tags[i + j] = <int32_t>(coarse(coarsening, keys[i + j]) << POSITION_BITS | (i + j))
+    tags[pairs.count] = 1 << COARSE_BITS + POSITION_BITS  # above them all
     for i from 0 <= i < pairs.count by F32_LANES:
         even = odd = splat_i32(0)
         for j from 0 <= j < pairs.count by 2:
@@ -70,14 +110,9 @@ cdef inline never_inlined sort_small(Pairs pairs) noexcept nogil:
     for i in range(pairs.count):
         pairs.keys[ranks[i]], pairs.rows[ranks[i]] = keys[i], rows[i]
     for i in range(1, pairs.count):
-        j = i
-        while j > 0 and pairs.keys[j] <= pairs.keys[j - 1] and is_out_of_order(pairs, j):
-            swap(pairs, j, j - 1)
-            j -= 1
-
-
-cdef inline bint is_out_of_order(Pairs pairs, Py_ssize_t i) noexcept nogil:
-    return precedes(pairs.keys[i], pairs.rows[i], pairs.keys[i - 1], pairs.rows[i - 1])
+        has_doubts |= precedes(pairs.keys[i], pairs.rows[i], pairs.keys[i - 1], pairs.rows[i - 1])
+    if has_doubts:
+        mend(&pairs, coarsening)
 
 
 cdef inline void swap(Pairs pairs, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
