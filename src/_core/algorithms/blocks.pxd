@@ -5,7 +5,8 @@ from libc.stdint cimport UINT64_MAX, int32_t, uint64_t
 
 from algorithms.hunt cimport Hunt, Party, check_rows, shorten
 from algorithms.panels cimport (
-    Deal, Packer, deal, first_row_at, floats_per_panel, open_packer, pack_panel, words_per_row,
+    Deal, Packer, first_row_after, first_row_at, floats_per_panel, open_packer, pack_panel, packs_as_given,
+    words_per_row,
 )
 from kernels.exact cimport MOST_MEASURED
 from kernels.metric cimport MINKOWSKI, TO_UNIT_LENGTH
@@ -23,6 +24,7 @@ cdef enum:
     MOST_BLOCK_PANELS = 2048 // PANEL_ROWS
     LEAST_QUERIES_TO_VEIL = 4
     LEAST_QUERIES_TO_PACK = 7  # fewer measure a row sooner than they could pack it...
+    LEAST_QUERIES_TO_TRANSPOSE = 3  # ...or pack it as given...
     LEAST_QUERIES_TO_ENCODE = 14  # ...or encode it
     SLOW_MEASURING = 4  # where rows are measured one by one
 
@@ -30,7 +32,6 @@ cdef enum:
 cdef struct Block:
     Panels panels
     int32_t[MOST_BLOCK_PANELS] first_rows
-    Deal dealt
     Py_ssize_t most_panels
     bint coded
     bint hides_late  # asks only about the rows that pass, in place of veils for all
@@ -47,7 +48,6 @@ cdef inline void open_block(Block* block, const Party* party, bint coded, Py_ssi
     cdef const Visibility* visibility = &party.visibility
     block.coded = coded
     block.hides_late = visibility.allowed != NULL and (visibility.hidden_up_to > 0 or queries < LEAST_QUERIES_TO_VEIL)
-    block.dealt = deal(party.scan.searcher.rows.rows)
     block.panels.words = words_per_row(party.scan, coded)
     block.most_panels = min(divide_up(BLOCK_FLOATS, size), <Py_ssize_t>MOST_BLOCK_PANELS)
     block.packed = <float*>take(arena, block.most_panels * size * sizeof(float))
@@ -64,7 +64,9 @@ cdef inline Py_ssize_t stored_panels(const Scan* scan, bint coded) noexcept nogi
 cdef inline bint repays_packing(const Scan* scan, Py_ssize_t queries, bint coded) noexcept nogil:
     if scan.searcher.metric.kind == MINKOWSKI or scan.searcher.metric.mapping > TO_UNIT_LENGTH:
         queries *= SLOW_MEASURING
-    return queries >= (LEAST_QUERIES_TO_ENCODE if coded else LEAST_QUERIES_TO_PACK)
+    if coded:
+        return queries >= LEAST_QUERIES_TO_ENCODE
+    return queries >= (LEAST_QUERIES_TO_TRANSPOSE if packs_as_given(scan) else LEAST_QUERIES_TO_PACK)
 
 
 cdef inline bint is_shown(const Party* party, Py_ssize_t row) noexcept nogil:
@@ -75,9 +77,10 @@ cdef inline void load_block(Block* block, const Party* party, Py_ssize_t positio
     """Ready as many panels from ``position`` on as fit, packing them if they are not stored."""
     cdef const Scan* scan = party.scan
     cdef Py_ssize_t p, lane, size = floats_per_panel(scan, block.coded), stored = stored_panels(scan, block.coded)
-    cdef Py_ssize_t first_row = first_row_at(block.dealt, position)
-    cdef Py_ssize_t full_lanes = scan.searcher.rows.rows // block.dealt.panel_count
-    cdef Py_ssize_t longer_panels = scan.searcher.rows.rows - full_lanes * block.dealt.panel_count
+    cdef Deal dealt = block.packer.dealt
+    cdef Py_ssize_t first_row = first_row_at(dealt, position)
+    cdef Py_ssize_t full_lanes = scan.searcher.rows.rows // dealt.panel_count
+    cdef Py_ssize_t longer_panels = scan.searcher.rows.rows - full_lanes * dealt.panel_count
     block.panels.count = min(block.most_panels, (min(stop, stored) if position < stored else stop) - position)
     block.panels.start = <f32v*>(scan.panels + position * size if position < stored else block.packed)
     block.panels.veils = <f32v*>block.veils if hides_rows(&party.visibility) and not block.hides_late else NULL
@@ -89,11 +92,9 @@ cdef inline void load_block(Block* block, const Party* party, Py_ssize_t positio
         if block.panels.veils != NULL:
             for lane in range(PANEL_ROWS):
                 block.veils[p * PANEL_ROWS + lane] = INFINITY * <float>(
-                    1 - 2 * is_shown(party, first_row + lane * block.dealt.panel_count)
+                    1 - 2 * is_shown(party, first_row + lane * dealt.panel_count)
                 )
-        first_row += block.dealt.stride
-        if first_row >= block.dealt.panel_count:
-            first_row -= block.dealt.panel_count
+        first_row = first_row_after(dealt, first_row)
 
 
 cdef inline uint64_t shown_lanes(const Party* party, int32_t first_row, int32_t step, uint64_t mask) noexcept nogil:
@@ -105,7 +106,7 @@ cdef inline uint64_t shown_lanes(const Party* party, int32_t first_row, int32_t 
 
 
 cdef inline void shortlist_hits(const Party* party, Hunt** group, const Block* block) noexcept nogil:
-    cdef int32_t first_row, step = <int32_t>block.dealt.panel_count
+    cdef int32_t first_row, step = <int32_t>block.packer.dealt.panel_count
     cdef const f32v* scores
     cdef Shortlist shortlist
     cdef uint64_t passed

@@ -8,22 +8,26 @@ from the first few how near its neighbours will be.
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
-from kernels.codes cimport Code, allow_for_drift, append_run_starts, code_words, encode
-from kernels.frame cimport is_clamped, mapping_bytes, read_mapped, write_image
-from kernels.matrix cimport Matrix
-from kernels.metric cimport INNER_PRODUCT, two_to
+from kernels.codes cimport Code, allow_for_drift, choose_step, code_words, fit_step, write_codes
+from kernels.exact cimport CACHED_BYTES
+from kernels.frame cimport is_clamped, mapping_bytes, read_mapped, suits_float32, turn_into_images, write_image
+from kernels.matrix cimport FLOAT32, Matrix, address, has_dense_rows
+from kernels.metric cimport HAMMING, INNER_PRODUCT, UNMAPPED, two_to
 from kernels.projection cimport append_remainder, project, projected_width
 from kernels.reading cimport prefetch_row
 from kernels.sweep cimport BASE, CODE_HEADER_WORDS, ERROR, FLOAT_HEADER_WORDS, STEP
-from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, float_rounding, write_panel
+from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, float_rounding, transpose_rows, write_panel
 from kernels.types cimport Scan
+from kernels.vectors cimport lane_sum
 from kernels.worker cimport Arena, Worker, divide_up, padded, take, take_zeroed
 from platform.simd cimport ROW_CODE_LIMIT, f32v
 
 
 cdef enum:
     ROWS_AHEAD = 4  # prefetched while packing
+    NO_PANEL = -1
     RATIO_SAMPLES = 16
     RECORD_HEADER_BYTES = 4 * CODE_HEADER_WORDS
 
@@ -33,12 +37,14 @@ cdef struct Deal:
 
 # Scratch for turning up to a panel's worth of rows, or of queries, into images and codes.
 cdef struct Packer:
+    Deal dealt
     double* values
     float* images
     float* projected
     char* records
     float* blank_record  # for the lanes that have no row
     double[PANEL_ROWS] squared_norms
+    Code[PANEL_ROWS] codes
 
 
 cdef inline Py_ssize_t panel_count(Py_ssize_t rows) noexcept nogil:
@@ -63,6 +69,10 @@ cdef inline Deal deal(Py_ssize_t rows) noexcept nogil:
 
 cdef inline Py_ssize_t first_row_at(Deal deal, Py_ssize_t position) noexcept nogil:
     return <int64_t>position * deal.stride % deal.panel_count
+
+
+cdef inline Py_ssize_t first_row_after(Deal deal, Py_ssize_t first_row) noexcept nogil:
+    return first_row + deal.stride - deal.panel_count * (first_row + deal.stride >= deal.panel_count)
 
 
 cdef inline Py_ssize_t code_width(const Scan* scan) noexcept nogil:
@@ -90,6 +100,7 @@ cdef inline Scan without_basis(const Scan* scan) noexcept nogil:
 
 cdef inline void open_packer(Packer* packer, const Scan* scan, Arena* arena) noexcept nogil:
     cdef Py_ssize_t width = padded(scan.searcher.metric.image_columns)
+    packer.dealt = deal(scan.searcher.rows.rows)
     packer.values = <double*>take_zeroed(arena, mapping_bytes(&scan.searcher.metric))
     packer.images = <float*>take(arena, PANEL_ROWS * width * sizeof(float))
     packer.records = <char*>take(arena, PANEL_ROWS * record_bytes(scan))
@@ -102,43 +113,60 @@ cdef inline void open_packer(Packer* packer, const Scan* scan, Arena* arena) noe
         )
 
 
-cdef inline void project_images(const Scan* scan, Packer* packer, Py_ssize_t count) noexcept nogil:
-    if scan.components:
-        project(
-            scan.basis_panels, scan.components, packer.images, count, scan.searcher.metric.image_columns,
-            packer.projected,
-        )
+cdef inline void encode_images(
+    const Scan* scan, Packer* packer, Py_ssize_t count, bint is_query, char** outs, Py_ssize_t next_row
+) noexcept nogil:
+    """Code phi(x') for each image. One row's steps each wait for the last, so all rows take each step together.
 
-
-cdef inline Code encode_image(const Scan* scan, Packer* packer, Py_ssize_t i, bint is_query, void* out) noexcept nogil:
-    """After ``project_images``, code phi(x') for image ``i``."""
-    cdef Py_ssize_t columns = scan.searcher.metric.image_columns
-    cdef double norm = sqrt(packer.squared_norms[i]), drift = norm * two_to(-23) + two_to(-140)
-    cdef float* values = packer.images + i * padded(columns)
+    Memory would be idle meanwhile, so the panel of ``next_row`` is fetched, unless that is NO_PANEL.
+    """
+    cdef Py_ssize_t i, columns = scan.searcher.metric.image_columns, width = padded(code_width(scan))
+    cdef Py_ssize_t stride = projected_width(scan.components) if scan.components else width
+    cdef float* values = packer.projected if scan.components else packer.images
+    cdef double[PANEL_ROWS] drifts
+    cdef float[4][PANEL_ROWS] parts  # each row's step, and its three products
+    cdef f32v[3] products
+    cdef double norm
     cdef Code code
     if scan.components:
-        values = packer.projected + i * projected_width(scan.components)
-        drift += append_remainder(values, scan.components, columns, packer.squared_norms[i])
-    code = encode(values, code_width(scan), is_query, out)
-    if is_query:
-        append_run_starts(<int32_t*>out, code_width(scan))
-    allow_for_drift(&code, drift, norm)
-    return code
+        project(scan.basis_panels, scan.components, packer.images, count, columns, values)
+    for i in range(count):
+        drifts[i] = 0
+        if scan.components:
+            drifts[i] = append_remainder(values + i * stride, scan.components, columns, packer.squared_norms[i])
+        parts[0][i] = choose_step(values + i * stride, width, is_query)
+    for i in range(count):
+        if next_row != NO_PANEL:
+            prefetch_row(&scan.searcher.rows, next_row + i * packer.dealt.panel_count)
+        write_codes(values + i * stride, width, parts[0][i], is_query, outs[i], products)
+        parts[1][i], parts[2][i], parts[3][i] = lane_sum(products[0]), lane_sum(products[1]), lane_sum(products[2])
+    for i in range(count):
+        code, norm = fit_step(parts[0][i], parts[1][i], parts[2][i], parts[3][i], width), sqrt(packer.squared_norms[i])
+        allow_for_drift(&code, drifts[i] + norm * two_to(-23) + two_to(-140), norm)
+        packer.codes[i] = code
 
 
-cdef inline void write_record(const Scan* scan, Packer* packer, Py_ssize_t i, char* record) noexcept nogil:
-    """A header (see bounds.pxd) and codes. The factors near 1 pay for rounding the header, and for its use."""
-    cdef Code code = encode_image(scan, packer, i, False, record + RECORD_HEADER_BYTES)
-    cdef double squared_norm = packer.squared_norms[i]
-    cdef float* header = <float*>record
-    header[BASE] = header[STEP] = header[ERROR] = 0
-    if is_clamped(squared_norm):  # its image bounds only differences, so it must always survive
-        header[BASE] = -INFINITY
-        return
-    header[STEP] = <float>code.step
-    header[ERROR] = <float>(max(code.error, scan.error_ratio * code.norm) * (1 + two_to(-20)))
-    if scan.searcher.metric.kind != INNER_PRODUCT:
-        header[BASE] = <float>(squared_norm * (1 - two_to(-20)) - 2 * code.skew * (1 + two_to(-20)))
+cdef inline void write_records(
+    const Scan* scan, Packer* packer, Py_ssize_t count, char* first, Py_ssize_t spacing, Py_ssize_t next_row
+) noexcept nogil:
+    """For each image, a header (see bounds.pxd) and codes. The factors near 1 pay for the header's rounding and use."""
+    cdef char* outs[PANEL_ROWS]
+    cdef float* header
+    cdef Code code
+    cdef Py_ssize_t i
+    for i in range(count):
+        outs[i] = first + i * spacing + RECORD_HEADER_BYTES
+    encode_images(scan, packer, count, False, outs, next_row)
+    for i in range(count):
+        header, code = <float*>(first + i * spacing), packer.codes[i]
+        header[BASE] = header[STEP] = header[ERROR] = 0
+        if is_clamped(packer.squared_norms[i]):  # its image bounds only differences, so it must always survive
+            header[BASE] = -INFINITY
+            continue
+        header[STEP] = <float>code.step
+        header[ERROR] = <float>(max(code.error, scan.error_ratio * code.norm) * (1 + two_to(-20)))
+        if scan.searcher.metric.kind != INNER_PRODUCT:
+            header[BASE] = <float>(packer.squared_norms[i] * (1 - two_to(-20)) - 2 * code.skew * (1 + two_to(-20)))
 
 
 cdef inline Py_ssize_t write_images(const Scan* scan, Py_ssize_t first_row, Packer* packer) noexcept nogil:
@@ -154,6 +182,38 @@ cdef inline Py_ssize_t write_images(const Scan* scan, Py_ssize_t first_row, Pack
             &scan.frame, packer.values, columns, packer.images + lane * padded(columns)
         )
     return count
+
+
+cdef inline bint packs_as_given(const Scan* scan) noexcept nogil:
+    """Products need each row's norm, and Hamming needs the very roundings of the query's image."""
+    cdef const Matrix* rows = &scan.searcher.rows
+    if scan.searcher.metric.mapping != UNMAPPED or scan.searcher.metric.kind in (INNER_PRODUCT, HAMMING):
+        return False
+    return has_dense_rows(rows, FLOAT32) and rows.row_stride == 4 * rows.columns and suits_float32(&scan.frame)
+
+
+cdef inline void pack_as_given(const Scan* scan, Py_ssize_t first_row, Packer* packer, float* panel) noexcept nogil:
+    """Transpose first, so that images are made a whole column at a time."""
+    cdef Matrix matrix = scan.searcher.rows
+    cdef Py_ssize_t lane, row, width = padded(matrix.columns), step = packer.dealt.panel_count
+    cdef Py_ssize_t next_row = first_row_after(packer.dealt, first_row)
+    cdef bint is_cached = matrix.rows * matrix.row_stride < CACHED_BYTES
+    cdef f32v* columns = <f32v*>(panel + FLOAT_HEADER_WORDS * PANEL_ROWS)
+    cdef const void* rows[PANEL_ROWS]
+    cdef const void* next_rows[PANEL_ROWS]
+    for lane in range(PANEL_ROWS):
+        rows[lane], panel[lane] = address(&matrix, first_row + lane * step, 0), 0
+        next_rows[lane] = address(&matrix, next_row + lane * step, 0)
+    for lane in range(PANEL_ROWS - 1, -1, -1):  # whole vectors are read, so the last rows need copies
+        row = first_row + lane * step
+        if (matrix.rows - row) * matrix.columns >= width:
+            break
+        panel[lane] = 0 if row < matrix.rows else INFINITY
+        rows[lane] = memcpy(
+            packer.images + lane * width, address(&matrix, min(row, matrix.rows - 1), 0), matrix.row_stride
+        )
+    transpose_rows(rows, NULL if is_cached else &next_rows[0], matrix.columns, columns)
+    turn_into_images(&scan.frame, columns, matrix.columns)
 
 
 cdef inline void pack_floats(const Scan* scan, Py_ssize_t first_row, Packer* packer, float* panel) noexcept nogil:
@@ -174,19 +234,16 @@ cdef inline void pack_floats(const Scan* scan, Py_ssize_t first_row, Packer* pac
 
 cdef inline void pack_codes(const Scan* scan, Py_ssize_t first_row, Packer* packer, float* panel) noexcept nogil:
     """A panel is its rows' records, transposed."""
-    cdef Py_ssize_t lane, rows = scan.searcher.rows.rows, count = rows_in_panel(rows, first_row)
-    cdef bint is_stored = scan.records != NULL and not scan.components
+    cdef Py_ssize_t lane, count = rows_in_panel(scan.searcher.rows.rows, first_row), spacing = record_bytes(scan)
+    cdef char* first = packer.records
     cdef const void* records[PANEL_ROWS]
-    if not is_stored:
-        project_images(scan, packer, write_images(scan, first_row, packer))
+    if scan.records != NULL and not scan.components:
+        first, spacing = scan.records + first_row * spacing, packer.dealt.panel_count * spacing
+    else:
+        write_images(scan, first_row, packer)
+        write_records(scan, packer, count, first, spacing, first_row_after(packer.dealt, first_row))
     for lane in range(PANEL_ROWS):
-        if lane >= count:
-            records[lane] = packer.blank_record
-        elif is_stored:
-            records[lane] = scan.records + (first_row + lane * panel_count(rows)) * record_bytes(scan)
-        else:
-            records[lane] = packer.records + lane * record_bytes(scan)
-            write_record(scan, packer, lane, <char*>records[lane])
+        records[lane] = first + lane * spacing if lane < count else <char*>packer.blank_record
     write_panel(records, CODE_HEADER_WORDS + words_per_row(scan, True), <f32v*>panel)
 
 
@@ -195,27 +252,29 @@ cdef inline void pack_panel(
 ) noexcept nogil:
     if coded:
         pack_codes(scan, first_row, packer, panel)
+    elif packs_as_given(scan):
+        pack_as_given(scan, first_row, packer, panel)
     else:
         pack_floats(scan, first_row, packer, panel)
 
 
 cdef inline void store_panels(const Scan* scan, Py_ssize_t start, Py_ssize_t stop, Worker* worker) noexcept nogil:
     """And their rows' records, if the scan keeps those."""
-    cdef Py_ssize_t position, first_row, lane, row, rows = scan.searcher.rows.rows
+    cdef Py_ssize_t position, first_row, rows = scan.searcher.rows.rows
     cdef Py_ssize_t size = floats_per_panel(scan, scan.prefers_codes)
     cdef Scan plain = without_basis(scan)
-    cdef Deal dealt = deal(rows)
     cdef Packer packer
     open_packer(&packer, scan, &worker.scratch)
     for position in range(start, stop):
         if worker.should_stop(worker):
             return
-        first_row = first_row_at(dealt, position)
+        first_row = first_row_at(packer.dealt, position)
         pack_panel(scan, scan.prefers_codes, first_row, &packer, scan.panels + position * size)
         if scan.records != NULL:
-            for lane in range(rows_in_panel(rows, first_row)):
-                row = first_row + lane * dealt.panel_count
-                write_record(&plain, &packer, lane, scan.records + row * record_bytes(&plain))
+            write_records(
+                &plain, &packer, rows_in_panel(rows, first_row), scan.records + first_row * record_bytes(&plain),
+                packer.dealt.panel_count * record_bytes(&plain), NO_PANEL,
+            )
 
 
 cdef inline void find_error_ratio(Scan* scan, Worker* worker) noexcept nogil:
@@ -223,13 +282,11 @@ cdef inline void find_error_ratio(Scan* scan, Worker* worker) noexcept nogil:
     cdef Py_ssize_t lane, count
     cdef double inverses = 0
     cdef Packer packer
-    cdef Code code
     open_packer(&packer, scan, &worker.scratch)
     if worker.scratch.exhausted:
         return
     count = min(write_images(scan, 0, &packer), <Py_ssize_t>RATIO_SAMPLES)
-    project_images(scan, &packer, count)
+    write_records(scan, &packer, count, packer.records, record_bytes(scan), NO_PANEL)
     for lane in range(count):
-        code = encode_image(scan, &packer, lane, False, packer.records)
-        inverses += min(4.0 * ROW_CODE_LIMIT, code.norm / code.error)
+        inverses += min(4.0 * ROW_CODE_LIMIT, packer.codes[lane].norm / packer.codes[lane].error)
     scan.error_ratio = count / max(inverses, 0.25 * ROW_CODE_LIMIT * count)

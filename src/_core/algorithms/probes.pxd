@@ -5,12 +5,14 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from algorithms.hunt cimport BY_FLOATS, Hunt, Party, aim, takes_second_look
-from algorithms.panels cimport Packer, encode_image, project_images
+from algorithms.panels cimport NO_PANEL, Packer, code_width, encode_images
+from kernels.codes cimport append_run_starts
 from kernels.frame cimport write_image
 from kernels.mapping cimport blur_of, exact_rounding, mapped, unit_factor
 from kernels.metric cimport INNER_PRODUCT, Metric, two_to
 from kernels.sums cimport fold, sum_of_squares
 from kernels.terms cimport Products
+from kernels.tile cimport PANEL_ROWS
 from kernels.types cimport Frame, Scan
 from kernels.worker cimport ALIGNMENT, padded
 from platform.simd cimport ROW_CODE_OFFSET
@@ -35,33 +37,37 @@ cdef inline void write_query_image(const Scan* scan, Hunt* hunt, double* buffer,
     hunt.sight.squared_norm = write_image(&frame, mapped(metric, values, buffer), metric.image_columns, image)
 
 
-cdef inline void prepare_second_look(const Scan* plain, Hunt* hunt, Packer* packer, Py_ssize_t i) noexcept nogil:
-    cdef Py_ssize_t j, columns = plain.searcher.metric.image_columns
-    cdef signed char* codes = <signed char*>hunt.words + 2 * padded(columns)  # clear of the projected code
-    cdef int32_t total = 0
-    hunt.second_sight = hunt.sight
-    hunt.second_sight.code = encode_image(plain, packer, i, True, codes)
-    memset(codes + columns, 0, ALIGNMENT)
-    for j in range(columns):
-        total += codes[j]
-    hunt.second_probe.words, hunt.second_probe.offset_product = codes, ROW_CODE_OFFSET * total
+cdef inline void prepare_second_looks(const Scan* plain, Hunt** hunts, Py_ssize_t count, Packer* packer) noexcept nogil:
+    cdef Py_ssize_t i, j, columns = plain.searcher.metric.image_columns
+    cdef char* codes[PANEL_ROWS]
+    cdef int32_t total
+    for i in range(count):
+        codes[i] = <char*>hunts[i].words + 2 * padded(columns)  # clear of the projected code
+    encode_images(plain, packer, count, True, codes, NO_PANEL)
+    for i in range(count):
+        hunts[i].second_sight, total = hunts[i].sight, 0
+        hunts[i].second_sight.code = packer.codes[i]
+        memset(codes[i] + columns, 0, ALIGNMENT)
+        for j in range(columns):
+            total += <signed char>codes[i][j]
+        hunts[i].second_probe.words, hunts[i].second_probe.offset_product = codes[i], ROW_CODE_OFFSET * total
 
 
 cdef inline void prepare(const Party* party, Hunt** hunts, Py_ssize_t count, bint coded, Packer* packer) noexcept nogil:
     """Give up to a panel's worth of hunts their images or codes, and their first cutoffs."""
     cdef const Scan* scan = party.scan
     cdef Py_ssize_t i, width = padded(scan.searcher.metric.image_columns)
-    cdef Hunt* hunt
+    cdef char* words[PANEL_ROWS]
     for i in range(count):
-        write_query_image(scan, hunts[i], packer.values, packer.images + i * width if coded else <float*>hunts[i].words)
+        hunts[i].probe.words = words[i] = <char*>hunts[i].words
+        write_query_image(scan, hunts[i], packer.values, packer.images + i * width if coded else <float*>words[i])
         packer.squared_norms[i] = hunts[i].sight.squared_norm
     if coded:
-        project_images(scan, packer, count)
+        encode_images(scan, packer, count, True, words, NO_PANEL)
+        for i in range(count):
+            hunts[i].sight.code = packer.codes[i]
+            append_run_starts(<int32_t*>words[i], code_width(scan))
+    if takes_second_look(party, hunts[0]):
+        prepare_second_looks(party.plain, hunts, count, packer)
     for i in range(count):
-        hunt = hunts[i]
-        if coded:
-            hunt.sight.code = encode_image(scan, packer, i, True, hunt.words)
-        if takes_second_look(party, hunt):
-            prepare_second_look(party.plain, hunt, packer, i)
-        hunt.probe.words = hunt.words
-        aim(party, hunt)
+        aim(party, hunts[i])

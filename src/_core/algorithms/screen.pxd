@@ -86,7 +86,7 @@ cdef inline void screen(
                 return
             is_stored = position < stored_panels(party.scan, block.coded)
             if not (is_stored or repays_packing(party.scan, count, block.coded)):
-                measure_panel(party, hunts, count, block.dealt, position)
+                measure_panel(party, hunts, count, block.packer.dealt, position)
                 position += 1
             else:
                 load_block(&block, party, position, round_stop)

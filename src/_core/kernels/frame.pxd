@@ -45,6 +45,23 @@ cdef inline double write_image(
     return lane_sum(total)
 
 
+cdef inline bint suits_float32(const Frame* frame) noexcept nogil:
+    """Its scale is an ordinary float32, and a difference that overflows would be clamped anyway."""
+    return two_to(-80) < frame.scale < two_to(80)
+
+
+cdef inline void turn_into_images(const Frame* frame, f32v* panel, Py_ssize_t columns) noexcept nogil:
+    """For float32 rows. Their medians are float32 too, so a value is rounded by the difference, scale and product."""
+    cdef f32v value, centre, scale = splat_f32(<float>frame.scale), clamp = splat_f32(<float>two_to(CLAMP_EXPONENT))
+    cdef Py_ssize_t j
+    cdef int v
+    for j in range(columns):
+        centre = splat_f32(<float>frame.centre[j])
+        for v in range(PANEL_VECTORS):
+            value = (panel[j * PANEL_VECTORS + v] - centre) * scale
+            panel[j * PANEL_VECTORS + v] = max_f32(min_f32(value, clamp), -clamp)
+
+
 cdef inline size_t mapping_bytes(const Metric* metric) noexcept nogil:
     return (padded(metric.image_columns) + metric.columns) * sizeof(double)
 
@@ -110,9 +127,9 @@ cdef inline void find_frame(const Metric* metric, const Matrix* matrix, Frame* f
 cdef inline double between_images(double reach, double query_norm) noexcept nogil:
     """How far apart two images can be whose x' are within the reach, in whatever norm both are given.
 
-    An image differs from x' by at most 2^-24 of each value, and the row's |x'| <= |q'| + reach.
+    An image differs from x' by under 2^-22 of each value, and the row's |x'| <= |q'| + reach.
     """
-    return reach + (query_norm + reach) * two_to(-22) + two_to(-100)
+    return reach + (query_norm + reach) * two_to(-21) + two_to(-100)
 
 
 cdef inline void write_images_of(
