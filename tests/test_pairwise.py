@@ -82,6 +82,21 @@ def test_symmetric_with_a_zero_diagonal(dtype, options, rng):
     np.testing.assert_array_equal(distances == 0, np.eye(150, dtype=bool))
 
 
+@pytest.mark.parametrize("options", METRICS, ids=metric_id)
+@pytest.mark.parametrize(("dtype", "rows"), [("f4", 128), ("f4", 531), ("f8", 203)])
+def test_a_mirrored_half_is_what_would_be_computed(dtype, rows, options, rng):
+    X = gaussian(rng, rows, 25).astype(dtype)
+    expected = nw.pairwise_distances(X, X.copy(), **options)
+    for out in np.zeros((rows, rows + 3), dtype)[::-1, :rows], np.zeros((rows, rows), dtype, order="F"):
+        np.testing.assert_array_equal(nw.pairwise_distances(X, X, out=out, **options), expected)
+
+
+def test_two_views_of_one_array_are_not_mirrored(rng):
+    X = gaussian(rng, 130, 130)
+    for Y in X.T, X[:129]:
+        np.testing.assert_array_equal(nw.pairwise_distances(X, Y), nw.pairwise_distances(X, Y.copy()))
+
+
 @pytest.mark.parametrize("options", METRICS[:7], ids=metric_id)
 @pytest.mark.usefixtures("many_cores")
 def test_threads_and_batches_change_no_bit(options, rng):

@@ -228,7 +228,7 @@ cdef nw_status squared_distances(
     if not as_matrix(&dense, &result):
         return NW_BAD_ARGUMENT
     cdef Metric metric = make_metric(SQEUCLIDEAN, 2, x.columns)
-    cdef Pairwise pairwise = plan_pairwise(kernels, PairwiseBlock(&metric, x, y, result, USUAL, False), 1)
+    cdef Pairwise pairwise = plan_pairwise(kernels, PairwiseBlock(&metric, x, y, result, NULL, USUAL, False), 1)
     cdef Guest* guest = begin_call(workspace)
     cdef bint is_sound = are_finite(x, y)
     guest.crew.run(&guest.crew, fill_pairwise_chunk, &pairwise, pairwise.blocks if is_sound else 0)

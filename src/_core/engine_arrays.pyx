@@ -101,7 +101,7 @@ def count_earlier_copies(kernels, rows, counts):
 def fill_pairwise(kernels, x, y, out, source_metric, int care, n_jobs):
     """Fill a matrix that is not empty, and return whether every entry fitted its dtype."""
     cdef Metric metric = metric_of(source_metric, x.shape[1])
-    cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), <Care>care, False)
+    cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), NULL, <Care>care, False)
     cdef double cycles_per_pair = 1 + metric.columns / 16.0 if has_tile(&whole) else 50 + metric.columns
     cdef double pairs = (min(whole.x.rows, whole.y.rows) + 8.0) * max(whole.x.rows, whole.y.rows)
     cdef int threads = pool.threads_for(n_jobs, pairs * cycles_per_pair)

@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memset
 
 from algorithms.operands cimport COSINE_COLUMNS, Operand, Workspace, open_operand, pack_y, read_operand, sums_in_float32
 from kernels.exact cimport Point, key_of_row, point_scratch_bytes
-from kernels.matrix cimport FLOAT32, FLOAT64, address, copy_item
+from kernels.matrix cimport FLOAT32, FLOAT64, Matrix, address, copy_item
 from kernels.metric cimport (
     CHEBYSHEV, COSINE, EUCLIDEAN, HAMMING, INNER_PRODUCT, MANHATTAN, Metric, MetricKind, distance_of,
 )
@@ -178,6 +178,25 @@ cdef inline void fill_by_tiles(vector* like, PairwiseBlock* block, Workspace* sp
         j += count * panel_rows
 
 
+cdef inline void write_mirror(vector* like, const PairwiseBlock* block) noexcept nogil:
+    """A block that has a mirror lies above the diagonal, so its rows fill whole vectors."""
+    cdef Matrix out = block.out, mirror = block.out
+    cdef vector[F32_LANES] square
+    cdef Py_ssize_t i, j, whole_columns = out.columns - out.columns % lanes(like)
+    cdef int lane, size = lanes(like)
+    mirror.data = block.mirror
+    for j from 0 <= j < whole_columns by size:
+        for i from 0 <= i < out.rows by size:
+            for lane in range(size):
+                square[lane] = load_vector(<const vector*>address(&out, i + lane, j))
+            transpose(square)
+            for lane in range(size):
+                store(address(&mirror, j + lane, i), square[lane])
+    for j in range(whole_columns, out.columns):
+        for i in range(out.rows):
+            copy_item(address(&mirror, j, i), address(&out, i, j), out.itemsize)
+
+
 cdef inline void fill_block(PairwiseBlock* block, Worker* worker) noexcept nogil:
     cdef const Metric* metric = block.metric
     cdef size_t row_bytes = padded(metric.columns + COSINE_COLUMNS) * sizeof(double)
@@ -201,3 +220,7 @@ cdef inline void fill_block(PairwiseBlock* block, Worker* worker) noexcept nogil
         fill_by_tiles(<f32v*>NULL, block, &space, worker)
     else:
         fill_by_tiles(<f64v*>NULL, block, &space, worker)
+    if block.mirror != NULL and block.out.dtype == FLOAT32:
+        write_mirror(<f32v*>NULL, block)
+    elif block.mirror != NULL:
+        write_mirror(<f64v*>NULL, block)

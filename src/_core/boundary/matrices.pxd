@@ -3,8 +3,8 @@
 from libc.stdint cimport int64_t
 
 from boundary.table cimport Kernels
-from kernels.matrix cimport block_of, transposed
-from kernels.types cimport PairwiseBlock
+from kernels.matrix cimport Matrix, address, block_of, transposed
+from kernels.types cimport PairwiseBlock, has_tile
 from kernels.worker cimport Worker, divide_up, round_up
 from platform.atomic cimport shared_add
 
@@ -13,6 +13,9 @@ cdef enum:
     MOST_BLOCK_ROWS = 576  # of x: enough to repay packing y (the matrix benchmark)
     MOST_BLOCK_VALUES = 1 << 19
     NARROW_OUTPUT = 32  # columns, below which the matrix is computed as its transpose
+    MOST_SQUARE_SIDE = 384  # such a block is still in the L2 cache when it is mirrored
+    LEAST_MIRRORED_ROWS = 128
+    LEAST_MIRRORED_COLUMNS = 24  # with fewer, a tile takes less time than its copy
 
 cdef struct Pairwise:
     const Kernels* kernels
@@ -20,6 +23,7 @@ cdef struct Pairwise:
     Py_ssize_t block_rows
     Py_ssize_t block_columns
     Py_ssize_t blocks
+    bint mirrors  # the blocks are square, and those below the diagonal are copies
     int64_t overflowed
 
 
@@ -28,6 +32,10 @@ cdef inline void fill_pairwise_chunk(void* job, Py_ssize_t chunk, Worker* worker
     cdef PairwiseBlock block = pairwise.whole
     cdef Py_ssize_t across = divide_up(block.y.rows, pairwise.block_columns)
     cdef Py_ssize_t i = chunk // across * pairwise.block_rows, j = chunk % across * pairwise.block_columns
+    if pairwise.mirrors and j < i:
+        return
+    if pairwise.mirrors and j > i:
+        block.mirror = address(&block.out, j, i)
     block.x = block_of(&block.x, i, pairwise.block_rows, 0, block.x.columns)
     block.y = block_of(&block.y, j, pairwise.block_columns, 0, block.y.columns)
     block.out = block_of(&block.out, i, pairwise.block_rows, j, pairwise.block_columns)
@@ -35,18 +43,33 @@ cdef inline void fill_pairwise_chunk(void* job, Py_ssize_t chunk, Worker* worker
     shared_add(&pairwise.overflowed, block.overflowed)
 
 
+cdef inline bint repays_mirroring(const PairwiseBlock* whole) noexcept nogil:
+    cdef const Matrix* x = &whole.x
+    cdef const Matrix* y = &whole.y
+    if x.data != y.data or x.rows != y.rows or x.dtype != y.dtype:
+        return False
+    if x.row_stride != y.row_stride or x.column_stride != y.column_stride:
+        return False
+    if x.rows < LEAST_MIRRORED_ROWS or whole.out.column_stride != whole.out.itemsize:
+        return False
+    return x.columns >= LEAST_MIRRORED_COLUMNS or not has_tile(whole)
+
+
 cdef inline Pairwise plan_pairwise(const Kernels* kernels, PairwiseBlock whole, int threads) noexcept nogil:
     """For a matrix that is not empty."""
     # The lanes run along y, and every metric is symmetric.
     if whole.y.rows < min(whole.x.rows, <Py_ssize_t>NARROW_OUTPUT):
-        whole = PairwiseBlock(whole.metric, whole.y, whole.x, transposed(&whole.out), whole.care, False)
+        whole = PairwiseBlock(whole.metric, whole.y, whole.x, transposed(&whole.out), NULL, whole.care, False)
     cdef Py_ssize_t most_rows = min(<Py_ssize_t>MOST_BLOCK_ROWS, divide_up(MOST_BLOCK_VALUES, whole.x.columns))
     cdef Py_ssize_t down = divide_up(whole.x.rows, most_rows), across = 1
     if whole.x.rows >= whole.y.rows or down >= threads:
         down = round_up(down, threads)
     else:
         across = threads
-    cdef Py_ssize_t rows = round_up(divide_up(whole.x.rows, down), 6), columns = round_up(
-        divide_up(whole.y.rows, across), 64
-    )
-    return Pairwise(kernels, whole, rows, columns, divide_up(whole.x.rows, rows) * divide_up(whole.y.rows, columns), 0)
+    cdef Py_ssize_t rows = round_up(divide_up(whole.x.rows, down), 6)
+    cdef Py_ssize_t columns = round_up(divide_up(whole.y.rows, across), 64)
+    cdef bint mirrors = repays_mirroring(&whole)
+    if mirrors:
+        rows = columns = round_up(min(whole.x.rows // 8, most_rows, <Py_ssize_t>MOST_SQUARE_SIDE), 64)
+    cdef Py_ssize_t blocks = divide_up(whole.x.rows, rows) * divide_up(whole.y.rows, columns)
+    return Pairwise(kernels, whole, rows, columns, blocks, mirrors, 0)

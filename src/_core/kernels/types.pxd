@@ -114,6 +114,7 @@ cdef struct PairwiseBlock:
     Matrix x
     Matrix y
     Matrix out
+    char* mirror  # where the transpose of `out` goes as well, with the same dense rows; or NULL
     Care care
     bint overflowed
 
