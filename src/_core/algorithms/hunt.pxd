@@ -6,7 +6,7 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from algorithms.bounds cimport Sight, aim_codes, aim_floats, reach_of
 from algorithms.panels cimport RECORD_HEADER_BYTES, code_width, record_bytes
 from kernels.collector cimport NEAREST, Collector, conclude, is_certain, narrow, offer, restart
-from kernels.exact cimport MOST_MEASURED, PREFETCH_DISTANCE, Point, measure
+from kernels.exact cimport MOST_MEASURED, PREFETCH_DISTANCE, Point, is_angular, measure
 from kernels.matrix cimport Matrix
 from kernels.metric cimport HAMMING, MINKOWSKI, WHITENED, Metric, key_of, value_of
 from kernels.reading cimport prefetch_span
@@ -100,7 +100,9 @@ cdef inline void drop_late_ties(const Party* party, Hunt* hunt) noexcept nogil:
     cdef double limit = value_of(hunt.collector.limit)
     cdef Py_ssize_t i, kept = 0
     cdef Probe strict
-    if (hunt.point.bytes != NULL or party.scan.searcher.metric.kind == HAMMING) and 1 <= limit < MOST_TIED_SUM:
+    cdef const Metric* metric = &party.scan.searcher.metric
+    cdef bint are_whole = metric.kind == HAMMING or (hunt.point.bytes != NULL and not is_angular(metric))
+    if are_whole and 1 <= limit < MOST_TIED_SUM:
         aim_at(party, hunt, reach_of(party.scan, &hunt.sight, key_of(limit - 0.9375)), &strict)
         for i in range(shortlist.count):
             shortlist.scores[kept], shortlist.rows[kept] = shortlist.scores[i], shortlist.rows[i]

@@ -98,8 +98,31 @@ cdef inline int64_t scaled_key(const Metric* metric, const Point* point, const f
     return key_of_root(metric, unit * (sqrt(total) if metric.p == 2 else pow(total, 1 / metric.p)))
 
 
+cdef inline bint is_angular(const Metric* metric) noexcept nogil:
+    return metric.kind in (COSINE, INNER_PRODUCT)
+
+
 cdef inline double cosine_distance(double product, double squared_norms) noexcept nogil:
     return 1 if squared_norms == 0 else min(max(1 - product / sqrt(squared_norms), 0.0), 2.0)
+
+
+cdef inline void sum_byte_rows(const Metric* metric, const Point* point, Listed* listed, double* totals) noexcept nogil:
+    """These integers never round, so the product that follows from three sums of squares is the one ``fold`` gives."""
+    cdef const uint8_t* zeros = <const uint8_t*>point.scratch
+    cdef const uint8_t* row
+    cdef double squared_norm, product
+    cdef Py_ssize_t i
+    if is_angular(metric):
+        memset(point.scratch, 0, listed.columns)
+    for i in range(listed.count):
+        row = listed_row(zeros, listed, i)
+        totals[i] = byte_squares(point.bytes, row, listed.columns)
+        if is_angular(metric):
+            squared_norm = byte_squares(zeros, row, listed.columns)
+            product = (point.squared_norm + squared_norm - totals[i]) / 2
+            totals[i] = -product
+            if metric.kind == COSINE:
+                totals[i] = cosine_distance(product, point.squared_norm * squared_norm)
 
 
 cdef inline void sum_rows(
@@ -109,8 +132,7 @@ cdef inline void sum_rows(
     cdef double[MOST_MEASURED] squared_norms
     cdef Py_ssize_t i
     if fast_element is uint8_t and point.bytes != NULL:
-        for i in range(listed.count):
-            totals[i] = byte_squares(point.bytes, <const uint8_t*>listed_row(dtype, listed, i), listed.columns)
+        sum_byte_rows(metric, point, listed, totals)
     elif metric.kind in (EUCLIDEAN, SQEUCLIDEAN):
         fold_rows(<Squares*>NULL, dtype, point.values, listed, totals)
     elif metric.kind == MANHATTAN:
@@ -210,9 +232,10 @@ cdef inline Point make_point(
 ) noexcept nogil:
     """Pass a ``byte_buffer`` where the rows are bytes, and ``point_scratch_bytes`` of scratch."""
     cdef Point point = Point(values, NULL, 0, scratch)
-    if metric.kind in (COSINE, INNER_PRODUCT):
+    cdef bint sums_squares = metric.kind in (EUCLIDEAN, SQEUCLIDEAN) and metric.mapping == UNMAPPED
+    if is_angular(metric):
         point.squared_norm = sum_of_squares(values, metric.columns)
-    elif metric.kind in (EUCLIDEAN, SQEUCLIDEAN) and metric.mapping == UNMAPPED and byte_buffer != NULL:
+    if byte_buffer != NULL and (sums_squares or is_angular(metric)):
         if VECTOR_BYTES <= metric.columns <= WIDEST_BYTE_ROW and write_bytes(values, metric.columns, byte_buffer):
             point.bytes = byte_buffer
     return point
