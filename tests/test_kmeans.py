@@ -55,6 +55,12 @@ def test_empty_clusters_are_reseeded(far):
     assert model.converged_
 
 
+def test_empty_clusters_take_no_copies_of_one_row():
+    X = column(0, 1, 2, 3, 4).repeat(20, axis=0)
+    model = nw.KMeans(4, init=column(0, 50, 60, 70), max_iter=1).fit(X)
+    assert model.cluster_centers_[1:, 0].tolist() == [4, 3, 2]
+
+
 @pytest.mark.parametrize("values", [(1, 8), (0.1, 0.8), (0.3, 0.3)])
 @pytest.mark.parametrize("init", ["k-means++", "random"])
 def test_fewer_distinct_rows_than_clusters(values, init):
@@ -239,6 +245,9 @@ def test_centres_may_be_replaced():
     model.cluster_centers_ = np.float32([[10], [0], [5]])[::-1]
     assert model.predict(column(1, 4, 9)).tolist() == [1, 0, 2]
     assert model.predict(np.empty((0, 1))).shape == (0,)
+    model.cluster_centers_[1] = np.nan
+    with pytest.raises(ValueError, match="cluster_centers_ has NaN at row 1"):
+        model.predict(column(1))
     model.cluster_centers_ = np.zeros((2, 3))
     with pytest.raises(ValueError, match="cluster_centers_ must have rows of 1 columns"):
         model.predict(column(1))

@@ -14,7 +14,7 @@ from nearwise._random import Random, as_random, row_numbers
 from nearwise._weights import NO_WEIGHT
 from nearwise.cluster import kmeans
 from nearwise.cluster._base import on_unit_sphere
-from nearwise.cluster._lloyd import Patience, Run
+from nearwise.cluster._lloyd import Patience, Run, pick_seeds
 from nearwise.cluster._points import Arranged, Floats, Points
 from nearwise.cluster._seeding import as_n_clusters
 
@@ -191,5 +191,5 @@ def _reseed(fleet: Fleet, centres: Any, tallies: list[Tally], patience: Patience
     squares, rows, inertias = zip(*fleet.ask(Block.furthest, centres, len(empty)), strict=True)
     if not patience.allows(len(empty), math.fsum(inertias)):
         return []
-    furthest = np.concatenate(rows)[(-np.concatenate(squares)).argsort(kind="stable")[: len(empty)]]
+    furthest = pick_seeds(np.concatenate(squares), np.concatenate(rows), len(empty))
     return fleet.ask(Block.step, centres, shared((furthest, empty[: len(furthest)])))

@@ -99,7 +99,7 @@ class Block:
         return self._weighing(inertia, units), np.bincount(labels, minlength=len(centres)) > 0
 
     def furthest(self, units: Points, centres: Floats, count: int) -> tuple[Floats, Array, float]:
-        """Up to so many rows: their squared distances, and their numbers in the whole array. Then the inertia."""
+        """As ``furthest_rows``, with the rows numbered in the whole array."""
         labels, points = self.label(centres), self._points._replace(greatest=units.greatest)
         squares, rows, inertia = furthest_rows(points, aligned(centres), labels, count * self.has_weight)
         return squares, rows + self._start, self._weighing(self.has_weight * inertia, units)

@@ -11,6 +11,8 @@ from nearwise._core.engine_lloyd import Lloyd
 from nearwise.cluster._points import Arranged, Floats, Labels, Points
 from nearwise.selection import topk
 
+_CANDIDATES_PER_SEED = 32
+
 
 class Run(NamedTuple):
     centres: Floats
@@ -66,7 +68,8 @@ class Patience:
 def furthest_rows(
     points: Points, centres: Floats, labels: Labels, count: int
 ) -> tuple[Floats, NDArray[np.int64], float]:
-    """The squared distances and numbers of up to so many rows with weight that lie off their centres; the inertia."""
+    """Candidates for so many seeds, with weight and off their centres: squared distances and numbers; the inertia."""
+    count *= _CANDIDATES_PER_SEED
     errors = np.empty(len(labels))
     inertia = points.inertia_in_units(centres, labels, errors)
     if points.weights is not None:
@@ -76,8 +79,16 @@ def furthest_rows(
     return squares[:found], rows[:found], inertia
 
 
+def pick_seeds(squares: Floats, rows: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    """The furthest. A row as far as the one before may be its copy, whose cluster would empty again, so it waits."""
+    order = (-squares).argsort(kind="stable")[: count * _CANDIDATES_PER_SEED]
+    is_repeat = np.append(False, squares[order[1:]] == squares[order[:-1]])[: len(order)]
+    return np.take(rows, order[is_repeat.argsort(kind="stable")[:count]])
+
+
 def _reseed(points: Points, lloyd: Lloyd, patience: Patience) -> None:
     empty = np.flatnonzero(lloyd.weights <= 0)
-    _, rows, inertia = furthest_rows(points, lloyd.assigned, lloyd.labels, len(empty))
+    squares, rows, inertia = furthest_rows(points, lloyd.assigned, lloyd.labels, len(empty))
     if patience.allows(len(empty), inertia):
+        rows = pick_seeds(squares, rows, len(empty))
         lloyd.reseed(rows, empty[: len(rows)])
