@@ -76,6 +76,7 @@ def assert_lloyd(X, start, weights=None, steps=8):
     np.testing.assert_array_equal(model.cluster_centers_, seen[-1])
     np.testing.assert_array_equal(model.labels_, final.argmin(axis=1))
     np.testing.assert_array_equal(model.predict(X), model.labels_)
+    np.testing.assert_array_equal(model.predict(X[-2:]), model.labels_[-2:], strict=True)
     assert model.inertia_ == pytest.approx(final.min(axis=1) @ weights, rel=1e-12, abs=0)
     return model
 

@@ -18,7 +18,6 @@ from kernels.worker cimport ALIGNMENT, Worker, divide_up, padded
 cdef enum:
     SCAN_BATCH = 384  # queries that share each fetch of a panel
     DUEL_BATCH = 2048  # queries that share one making of the rows' images: see duel.pxd
-    MOST_DUEL_ROWS = 12000
     PACKED_VALUES = 1 << 18  # in one chunk of a build
 
 cdef double USUAL_ERROR_RATIO = 0.004
@@ -77,10 +76,10 @@ cdef class Scanner:
         self.scan.searcher.earlier_copies = <uint16_t*>data_of(earlier_copies)
         self.scan.searcher.bytes_per_query = (sizeof(double) + sizeof(float) + 1) * padded(matrix.columns)
         self.scan.searcher.best_batch, self.scan.searcher.divides_rows = SCAN_BATCH, True
-        self.scan.searcher.best_single_batch = min(matrix.rows, DUEL_BATCH) if matrix.rows < MOST_DUEL_ROWS else 0
         if frame is not None:
             self.scan.has_frame, self.scan.frame = True, frame_of(frame)
             self.scan.prefers_codes = coded
+            self.scan.searcher.best_single_batch = min(matrix.rows, DUEL_BATCH) * table.repays_duels(&self.scan)
             record_floats = matrix.rows * table.record_bytes(&self.scan) // 4 + ALIGNMENT
             if basis is not None:
                 room -= self.adopt_basis(table, basis)

@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
-from boundary.batches cimport NO_ROW, Search, execute, open_search, plan
-from boundary.buffers cimport data_of, data_of_new, matrix_in
+from boundary.batches cimport Search, execute, open_search, plan, search_of, searcher_in
+from boundary.buffers cimport data_of, data_of_new, view_plain_floats
 from boundary.ranked cimport Ranked, deliver_nearest, deliver_selected
 from boundary.sequence cimport MOST_SORTED_QUERIES, choose_sequence
 from boundary.tasks cimport Pool, import_pool
 from kernels.collector cimport AS_FOUND, COUNT, NEAREST, WITHIN
-from kernels.matrix cimport FLOAT64, Matrix, address
+from kernels.matrix cimport FLOAT64, address
 from kernels.metric cimport greatest_key_within
 from kernels.ranking cimport Pairs
-from kernels.types cimport Batch
+from kernels.types cimport Batch, Searcher
 from kernels.worker cimport Worker
 from platform.atomic cimport shared_add
 
@@ -58,22 +57,26 @@ def nearest(searcher, queries, Py_ssize_t k, max_distance, allowed, n_jobs, prog
 cdef class Shortcut:
     """Answers a few plain queries with no checks in Python, which would take longer than a tree does."""
 
-    cdef object searcher, rows, result_type
+    cdef object owner, rows, result_type
+    cdef const Searcher* searcher
     cdef double greatest_value
 
     def __init__(self, searcher, rows, double greatest_value, result_type):
-        self.searcher, self.rows, self.greatest_value, self.result_type = searcher, rows, greatest_value, result_type
+        self.owner, self.rows, self.greatest_value, self.result_type = searcher, rows, greatest_value, result_type
+        self.searcher = searcher_in(searcher)
 
     def nearest(self, query, k, n_jobs):
         """Return None unless the queries are a few finite rows of floats, and ``k`` is in range."""
         if type(query) is not ndarray or type(k) is not int or not 0 < k <= self.rows:
             return None
-        cdef Search search = open_search(self.searcher, None, NEAREST, k, None, None)
-        cdef int dimensions = view_few_rows(query, &search.queries)
+        cdef Search search = search_of(self.searcher, NEAREST, k, False, NULL)
+        cdef int dimensions = view_plain_floats(query, &search.queries)
         cdef Py_ssize_t i, j
         cdef const char* start
         cdef double value
         if not dimensions or search.queries.columns != search.searcher.rows.columns:
+            return None
+        if not 0 < search.queries.rows * search.queries.columns * search.queries.itemsize <= MOST_SHORTCUT_BYTES:
             return None
         for i in range(search.queries.rows):
             for j in range(search.queries.columns):
@@ -81,22 +84,7 @@ cdef class Shortcut:
                 value = (<double*>start)[0] if search.queries.dtype == FLOAT64 else (<float*>start)[0]
                 if not fabs(value) <= self.greatest_value:
                     return None
-        search.left_out, search.visibility.copies_wanted = NO_ROW, search.k
         return new_tuple(self.result_type, find_nearest(&search, dimensions == 1, n_jobs, None))
-
-
-cdef int view_few_rows(array, Matrix* row) except -1:
-    """Return the dimensions of a few native, aligned rows of float32 or float64, and 0 for anything else."""
-    cdef Py_buffer buffer
-    cdef int dimensions = 0
-    try:
-        PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
-    except ValueError:  # dates have no buffer
-        return 0
-    if buffer.format[0] in b"fd" and 0 < buffer.ndim <= 2 and 0 < buffer.len <= MOST_SHORTCUT_BYTES:
-        row[0], dimensions = matrix_in(&buffer), buffer.ndim
-    PyBuffer_Release(&buffer)
-    return dimensions
 
 
 def select(selector, array, Py_ssize_t k, n_jobs):

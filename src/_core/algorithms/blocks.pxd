@@ -3,11 +3,9 @@
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport UINT64_MAX, int32_t, uint64_t
 
+from algorithms.dealing cimport Deal, first_row_after, first_row_at
 from algorithms.hunt cimport Hunt, Party, check_rows, shorten
-from algorithms.panels cimport (
-    Deal, Packer, first_row_after, first_row_at, floats_per_panel, open_packer, pack_panel, packs_as_given,
-    words_per_row,
-)
+from algorithms.panels cimport Packer, floats_per_panel, open_packer, pack_panel, packs_as_given, words_per_row
 from kernels.exact cimport MOST_MEASURED
 from kernels.metric cimport MINKOWSKI, TO_UNIT_LENGTH
 from kernels.shortlist cimport Shortlist, append

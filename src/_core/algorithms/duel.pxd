@@ -31,20 +31,27 @@ from platform.simd cimport *
 cdef enum:
     LEAST_DUEL_QUERIES = 32
     MOST_DUEL_CYCLES = 2500  # for one query, beyond what the screen's own sweep would take
+    MOST_UNCODED_VALUES = 40000  # that floats sum, beyond the eight columns that a sweep of codes costs anyway
     TEAM_ROWS = 3  # a divisor of the tile's height
     TAGGED_ROWS = 252  # whole tiles, whose numbers fit the bits below
     TAG_MASK = 255  # of a score, which make way for its first row: cleared, they only lower it
 
 
-cdef inline bint suits_duels(const Scan* scan, const Batch* batch) noexcept nogil:
+cdef inline bint repays_duels(const Scan* scan) noexcept nogil:
     cdef const Metric* metric = &scan.searcher.metric
+    cdef double rows = scan.searcher.rows.rows
+    if not scan.has_frame or metric.image_kind not in (EUCLIDEAN, SQEUCLIDEAN):
+        return False
+    if scan.prefers_codes and rows * (metric.image_columns - 8) > MOST_UNCODED_VALUES:
+        return False
+    return rows * (0.15 + metric.image_columns / 42.0) * (16 / F32_LANES) < MOST_DUEL_CYCLES
+
+
+cdef inline bint suits_duels(const Scan* scan, const Batch* batch) noexcept nogil:
     cdef const Collector* collector = batch.collectors
     if collector.goal != NEAREST or collector.k > 1 or collector.own_row >= 0 or batch.visibility.allowed != NULL:
         return False
-    if not scan.has_frame or metric.image_kind not in (EUCLIDEAN, SQEUCLIDEAN) or batch.shares > 1:
-        return False
-    cdef double cycles = scan.searcher.rows.rows * (0.15 + metric.image_columns / 42.0) * (16 / F32_LANES)
-    return batch.count >= LEAST_DUEL_QUERIES and cycles < MOST_DUEL_CYCLES
+    return batch.shares == 1 and batch.count >= LEAST_DUEL_QUERIES and repays_duels(scan)
 
 
 cdef inline never_inlined find_best_two(

@@ -1,15 +1,10 @@
-"""Dealing a scan's rows into panels, and packing those as float32 images or as codes.
-
-Rows are dealt like cards, and the hands are shuffled: the panel at some position holds the rows
-``first + lane * panel_count``, where ``first`` advances by the golden ratio from one position to the
-next. So any run of panels is a fair sample, however the rows were sorted, and a search can judge
-from the first few how near its neighbours will be.
-"""
+"""Packing a scan's rows into panels, as float32 images or as codes."""
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
+from algorithms.dealing cimport Deal, deal, first_row_after, first_row_at, panel_count, rows_in_panel
 from kernels.codes cimport Code, allow_for_drift, choose_step, code_words, fit_step, write_codes
 from kernels.exact cimport CACHED_BYTES
 from kernels.frame cimport is_clamped, mapping_bytes, read_mapped, suits_float32, turn_into_images, write_image
@@ -21,7 +16,7 @@ from kernels.sweep cimport BASE, CODE_HEADER_WORDS, ERROR, FLOAT_HEADER_WORDS, S
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, float_rounding, transpose_rows, write_panel
 from kernels.types cimport Scan
 from kernels.vectors cimport lane_sum
-from kernels.worker cimport Arena, Worker, divide_up, padded, take, take_zeroed
+from kernels.worker cimport Arena, Worker, padded, take, take_zeroed
 from platform.simd cimport ROW_CODE_LIMIT, f32v
 
 
@@ -30,10 +25,6 @@ cdef enum:
     NO_PANEL = -1
     RATIO_SAMPLES = 16
     RECORD_HEADER_BYTES = 4 * CODE_HEADER_WORDS
-
-cdef struct Deal:
-    Py_ssize_t panel_count
-    Py_ssize_t stride
 
 # Scratch for turning up to a panel's worth of rows, or of queries, into images and codes.
 cdef struct Packer:
@@ -45,34 +36,6 @@ cdef struct Packer:
     float* blank_record  # for the lanes that have no row
     double[PANEL_ROWS] squared_norms
     Code[PANEL_ROWS] codes
-
-
-cdef inline Py_ssize_t panel_count(Py_ssize_t rows) noexcept nogil:
-    """At least one lane stays empty, so that stacked copies of a data set fall in different panels."""
-    return rows // PANEL_ROWS + 1
-
-
-cdef inline Py_ssize_t rows_in_panel(Py_ssize_t rows, Py_ssize_t first_row) noexcept nogil:
-    return divide_up(rows - first_row, panel_count(rows))
-
-
-cdef inline Deal deal(Py_ssize_t rows) noexcept nogil:
-    cdef Py_ssize_t a, b, count = panel_count(rows), stride = <Py_ssize_t>(0.618034 * count)
-    while True:
-        a, b = count, stride
-        while b:
-            a, b = b, a % b
-        if a == 1:
-            return Deal(count, stride)
-        stride += 1
-
-
-cdef inline Py_ssize_t first_row_at(Deal deal, Py_ssize_t position) noexcept nogil:
-    return <int64_t>position * deal.stride % deal.panel_count
-
-
-cdef inline Py_ssize_t first_row_after(Deal deal, Py_ssize_t first_row) noexcept nogil:
-    return first_row + deal.stride - deal.panel_count * (first_row + deal.stride >= deal.panel_count)
 
 
 cdef inline Py_ssize_t code_width(const Scan* scan) noexcept nogil:

@@ -5,12 +5,13 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from algorithms.blocks cimport repays_packing, stored_panels
+from algorithms.dealing cimport panel_count
 from algorithms.duel cimport settle_by_duels, suits_duels
 from algorithms.hunt cimport (
     BY_CODES, BY_FLOATS, BY_MEASURING, BY_PROJECTED_CODES, FINISHED, Hunt, Method, Party, check_rows, finish,
     start_again,
 )
-from algorithms.panels cimport panel_count, without_basis
+from algorithms.panels cimport without_basis
 from algorithms.screen cimport screen
 from kernels.collector cimport OFFER_SIZE
 from kernels.exact cimport Point, make_point, point_scratch_bytes

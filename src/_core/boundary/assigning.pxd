@@ -79,18 +79,17 @@ cdef inline void move_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcep
     )
 
 
-cdef inline bint has_ordinary_values(const Assigning* assigning, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef const Matrix* rows = &assigning.assignment.points.rows
-    cdef Matrix block = block_of(rows, start, stop - start, 0, rows.columns)
+cdef inline bint has_ordinary_values(const Kernels* kernels, Matrix block) noexcept nogil:
     block = transposed(&block) if block.row_stride == block.itemsize else flattened(block)
-    return rows.itemsize == 1 or assigning.kernels.take_in(&block, NULL).greatest < key_of(two_to(53))
+    return block.itemsize == 1 or kernels.take_in(&block, NULL).greatest < key_of(two_to(53))
 
 
 cdef inline void assign_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Assigning* assigning = <Assigning*>job
     cdef const Points* points = assigning.assignment.points
     cdef Py_ssize_t start = chunk * assigning.chunk_rows, stop = min(start + assigning.chunk_rows, points.rows.rows)
-    if assigning.checks_rows and not has_ordinary_values(assigning, start, stop):
+    cdef Matrix block = block_of(&points.rows, start, stop - start, 0, points.rows.columns)
+    if assigning.checks_rows and not has_ordinary_values(assigning.kernels, block):
         shared_add(&assigning.doubtful_chunks, 1)
     elif points.form == EXACT_BLOCKS:
         assigning.kernels.assign_blocks(&assigning.assignment, start, stop, worker)

@@ -4,8 +4,10 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdlib cimport calloc
 
 from algorithms.copies cimport count_earlier_copies
+from algorithms.duel cimport repays_duels
 from algorithms.intake cimport take_in
 from algorithms.kmeans_blocks cimport assign_blocks, copy_slot_labels
+from algorithms.kmeans_direct cimport label_by_measuring
 from algorithms.kmeans_screen cimport assign_records, move_centres
 from algorithms.kmeans_seeding cimport try_seeds
 from algorithms.kmeans_sums cimport enter_moves, sum_errors, sum_masses, write_mean
@@ -40,6 +42,7 @@ cdef inline object export_kernels():
     table.floats_per_panel = floats_per_panel
     table.record_bytes = record_bytes
     table.store_panels = store_panels
+    table.repays_duels = repays_duels
     table.search_scan = search_scan
     table.search_selection = search_selection
     table.write_images_of = write_images_of
@@ -59,6 +62,7 @@ cdef inline object export_kernels():
     table.store_point_records = store_point_records
     table.fill_place = fill_place
     table.move_centres = move_centres
+    table.label_by_measuring = label_by_measuring
     table.assign_blocks = assign_blocks
     table.copy_slot_labels = copy_slot_labels
     table.assign_records = assign_records

@@ -22,6 +22,7 @@ cdef struct Kernels:
     Py_ssize_t (*floats_per_panel)(const Scan*, bint) noexcept nogil
     Py_ssize_t (*record_bytes)(const Scan*) noexcept nogil
     void (*store_panels)(const Scan*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    bint (*repays_duels)(const Scan*) noexcept nogil
     void (*search_scan)(const Searcher*, const Batch*, Worker*) noexcept nogil
     void (*search_selection)(const Searcher*, const Batch*, Worker*) noexcept nogil
     void (*write_images_of)(const Metric*, const Frame*, const Matrix*, const Matrix*, Worker*) noexcept nogil
@@ -38,6 +39,7 @@ cdef struct Kernels:
     void (*store_point_records)(const Points*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*fill_place)(const Points*, const Codebook*, Py_ssize_t, Worker*) noexcept nogil
     void (*move_centres)(Assignment*, const double*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    void (*label_by_measuring)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*assign_blocks)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*copy_slot_labels)(const Assignment*, Py_ssize_t, Py_ssize_t) noexcept nogil
     void (*assign_records)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil

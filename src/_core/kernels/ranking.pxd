@@ -75,7 +75,8 @@ cdef inline never_inlined mend(const Pairs* given, Coarsening coarsening) noexce
         for i from start <= i < stop by F64_LANES:
             own_keys, own_rows, rank = load_i64(pairs.keys + i), load_i64(pairs.rows + i), splat_i64(start)
             for j in range(start, stop):
-                key, if_tied = splat_i64(keys[j]), pick_by_less(splat_i64(rows[j]), own_rows, splat_i64(1), splat_i64(0))
+                key = splat_i64(keys[j])
+                if_tied = pick_by_less(splat_i64(rows[j]), own_rows, splat_i64(1), splat_i64(0))
                 rank += pick_by_less(key, own_keys, splat_i64(1), pick_by_less(own_keys, key, splat_i64(0), if_tied))
             store(ranks + i, rank)
         start = stop

@@ -6,9 +6,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearwise import _sklearn
+from nearwise import _config, _sklearn
 from nearwise._arguments import as_bool, as_count, as_n_jobs
 from nearwise._arrays import Array
+from nearwise._core import engine_lloyd
 from nearwise._estimator import Transformer, as_samples
 from nearwise._labels import check_labels, column_labels
 from nearwise._random import Random, Seed
@@ -116,8 +117,11 @@ class BaseKMeans(Transformer):
 
     def predict(self, X: ArrayLike) -> Labels:
         """The number of each row's nearest centre. Of equally near ones, the lowest."""
-        points = Points(self._as_known_rows(X), metric_for(self._is_spherical), as_n_jobs(self.n_jobs))
-        return points.nearest(self._centres(), unchecked=X)
+        rows, n_jobs = self._as_known_rows(X), as_n_jobs(self.n_jobs)
+        labels = None if self._is_spherical else engine_lloyd.label_few(_config.kernels, rows, self.cluster_centers_)
+        if labels is not None:
+            return labels
+        return Points(rows, metric_for(self._is_spherical), n_jobs).nearest(self._centres(), unchecked=X)
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the weighted sum of squared distances from the rows to their nearest centres."""
