@@ -123,7 +123,7 @@ def test_rounding_errors_that_all_point_the_worst_way(spikes, metric, rng):
     np.testing.assert_array_equal(counts, ((distances <= radii[:, None]) & (indices < 100)).sum(axis=1))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "hamming"])
+@pytest.mark.parametrize("metric", ["euclidean", "hamming", "cosine"])
 def test_whole_numbers_with_thousands_of_ties(metric, rng):
     X, Q = (rows.astype(np.uint8) for rows in split(rng, one_hot, 6000, 14, 200))
     assert_exact_at_each_stage(X, Q, ks=(1, 10, 200), metric=metric)
@@ -156,6 +156,14 @@ def test_the_ends_of_float64(scale, options, rng):
     X, Q = (np.round(rows * 20) * scale for rows in split(rng, gaussian, 300, 9, 14))
     X[::50] = 1
     assert_exact_at_each_stage(X, Q, **options)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("scale", [1e-44, 2.0**-81, 2.0**-79, 2.0**79, 2.0**81, 3e36])
+def test_the_ends_of_float32(scale, metric, rng):
+    X, Q = ((np.round(rows * 20) * scale).astype(np.float32) for rows in split(rng, gaussian, 300, 40, 5))
+    X[::50], X[1::50] = 3e38, -3e38
+    assert_exact_at_each_stage(X, Q, metric=metric)
 
 
 @pytest.mark.parametrize("options", CODED_METRICS[1:], ids=metric_id)
