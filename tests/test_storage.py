@@ -239,8 +239,9 @@ def test_lies_with_right_checksums_stay_in_bounds(index_type, kind, rng, path):
 
 
 @mapped_or_not
-def test_files_of_format_1(index_type, mmap):
-    index = nw.load(FIXTURES / f"{index_type.__name__}.npz", mmap)
+@pytest.mark.parametrize("folder", [".", "layout_2"])
+def test_files_of_format_1(index_type, folder, mmap):
+    index = nw.load(FIXTURES / folder / f"{index_type.__name__}.npz", mmap)
     X = np.arange(450).reshape(150, 3) * [1, 7, 31] % 101
     distances, indices = nw.BruteForce(X, metric="seuclidean", V=[1, 4, 9]).query(X, 4, allowed=np.arange(150) != 7)
     assert (type(index), index.next_id) == (index_type, 150)

@@ -26,9 +26,7 @@ cdef enum:
     MOST_TABLE_BYTES = 24 << 20
     AVERAGED_VALUES = 1 << 15  # in one chunk
 
-cdef enum:
-    FEW_CYCLES = 24000  # set by the sweep
-
+cdef double FEW_CYCLES = 24000  # set by benchmarks.sweep
 cdef const Pool* pool = import_pool()
 cdef object empty = np.empty, ndarray = np.ndarray, int32 = np.dtype(np.int32)
 

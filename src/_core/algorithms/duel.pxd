@@ -31,7 +31,8 @@ from platform.simd cimport *
 cdef enum:
     LEAST_DUEL_QUERIES = 32
     MOST_DUEL_CYCLES = 2500  # for one query, beyond what the screen's own sweep would take
-    MOST_UNCODED_VALUES = 40000  # that floats sum, beyond the eight columns that a sweep of codes costs anyway
+    COLUMNS_AT_PAR = 8  # floats score this many in the time that codes take for a narrow row...
+    MOST_EXTRA_VALUES = 40000  # ...and this many more for one query in the time that its shortlist takes
     TEAM_ROWS = 3  # a divisor of the tile's height
     TAGGED_ROWS = 252  # whole tiles, whose numbers fit the bits below
     TAG_MASK = 255  # of a score, which make way for its first row: cleared, they only lower it
@@ -42,7 +43,7 @@ cdef inline bint repays_duels(const Scan* scan) noexcept nogil:
     cdef double rows = scan.searcher.rows.rows
     if not scan.has_frame or metric.image_kind not in (EUCLIDEAN, SQEUCLIDEAN):
         return False
-    if scan.prefers_codes and rows * (metric.image_columns - 8) > MOST_UNCODED_VALUES:
+    if scan.prefers_codes and rows * (metric.image_columns - COLUMNS_AT_PAR) > MOST_EXTRA_VALUES:
         return False
     return rows * (0.15 + metric.image_columns / 42.0) * (16 / F32_LANES) < MOST_DUEL_CYCLES
 

@@ -1,7 +1,6 @@
 """Packing a scan's rows into panels, as float32 images or as codes."""
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from algorithms.dealing cimport Deal, deal, first_row_after, first_row_at, panel_count, rows_in_panel

@@ -28,7 +28,7 @@ cdef enum:
 # A query, ready to be measured against rows.
 cdef struct Point:
     const double* values
-    const uint8_t* bytes  # the same values where squares can be summed as integers, else NULL
+    const uint8_t* bytes  # the same values where squares or products can be summed as integers, else NULL
     double squared_norm  # set for cosine and inner product
     double* scratch  # point_scratch_bytes of it
 

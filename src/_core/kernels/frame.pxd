@@ -1,10 +1,10 @@
 """The frame in which rows are screened: centred, and scaled so that a typical row is 1 away.
 
 With x' = (x - centre) * scale in real arithmetic, a row's image is x' clamped to +-2^40 and
-rounded to float32 (three times, in ``turn_into_images``). Clamping brings no two values further
-apart, so a bound on the distance of images needs only allow for the rounding, and no float32 sum
-can overflow. Here x is the row as mapped by its metric.
-All arrays here are padded with zeros to a multiple of PADDING.
+rounded to float32: once, or three times by ``turn_into_images``. Clamping brings no two values
+further apart, so a bound on the distance of images needs only allow for the rounding, and no float32
+sum can overflow. Here x is the row as mapped by its metric. All arrays here are padded with zeros to
+a multiple of PADDING.
 """
 
 from libc.stdint cimport int64_t

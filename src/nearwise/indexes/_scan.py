@@ -16,7 +16,7 @@ _PACKING_COST = 6  # of float32 panels, made for one call
 _TILE_COST = 1 / 8  # of each query against those
 _SLOW_MEASURING = 4  # where rows are measured one by one
 
-# In fewer, neighbours are too close for eight bits (the sweep). Saved screens depend on it: see LAYOUT.
+# In fewer, neighbours are too close for eight bits (benchmarks.sweep). Saved screens depend on it: see LAYOUT.
 _LEAST_CODED_COLUMNS = 8
 _MOST_SCREENED_COLUMNS = 32768  # products of codes must fit 32 bits
 
