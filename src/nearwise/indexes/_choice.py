@@ -47,7 +47,7 @@ def _scan_cost(stock: Stock) -> float:
     (count, columns), metric = stock.rows.shape, stock.metric
     width = metric.image_columns(columns)
     if is_coded(metric, columns):
-        pair_cost = 0.1 + min(width, 96) / 128  # rows that suit a tree also suit a basis
+        pair_cost = 0.1 + min(max(width, 16), 96) / 128  # wide rows that suit a tree also suit a basis
     else:
         pair_cost = 0.04 + width / (3 if metric.kind == Kind.MINKOWSKI else 30)
     return 1800 + 50 * math.sqrt(count) + float(count * pair_cost) * math.pow(_config.slowdown, 0.75)
