@@ -91,14 +91,13 @@ cdef inline float bisect_for_rank(const f32v* scores, Py_ssize_t vectors, Py_ssi
 cdef inline float count_for_rank(const f32v* scores, Py_ssize_t vectors, Py_ssize_t rank) noexcept nogil:
     """The greatest score that fewer than ``rank`` are below. It compares all pairs, and never branches."""
     cdef f32v bound = splat_f32(-INFINITY)
-    cdef i32v even, odd, is_early
+    cdef i32v below, is_early
     cdef Py_ssize_t i, j
     for i in range(vectors):
-        even = odd = splat_i32(0)
-        for j from 0 <= j < vectors * F32_LANES by 2:
-            even = count_if_less(even, splat_element(scores, j), scores[i])
-            odd = count_if_less(odd, splat_element(scores, j + 1), scores[i])
-        is_early = (even + odd - <int32_t>rank) >> 31
+        below = splat_i32(0)
+        for j in range(vectors * F32_LANES):
+            below = count_if_less(below, splat_element(scores, j), scores[i])
+        is_early = (below - <int32_t>rank) >> 31
         bound = max_f32(f32_of_bits((bits_of_f32(scores[i]) & is_early) | (bits_of_f32(bound) & ~is_early)), bound)
     return lane_max(bound)
 
