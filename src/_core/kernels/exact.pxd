@@ -106,33 +106,49 @@ cdef inline double cosine_distance(double product, double squared_norms) noexcep
     return 1 if squared_norms == 0 else min(max(1 - product / sqrt(squared_norms), 0.0), 2.0)
 
 
-cdef inline void sum_byte_rows(const Metric* metric, const Point* point, Listed* listed, double* totals) noexcept nogil:
+cdef inline void multiply_bytes(
+    const Point* point, Listed* listed, double* products, double* squared_norms
+) noexcept nogil:
     """These integers never round, so the product that follows from three sums of squares is the one ``fold`` gives."""
-    cdef const uint8_t* zeros = <const uint8_t*>point.scratch
+    cdef const uint8_t* zeros = <const uint8_t*>memset(point.scratch, 0, listed.columns)
     cdef const uint8_t* row
-    cdef double squared_norm, product
     cdef Py_ssize_t i
-    if is_angular(metric):
-        memset(point.scratch, 0, listed.columns)
     for i in range(listed.count):
         row = listed_row(zeros, listed, i)
-        totals[i] = byte_squares(point.bytes, row, listed.columns)
-        if is_angular(metric):
-            squared_norm = byte_squares(zeros, row, listed.columns)
-            product = (point.squared_norm + squared_norm - totals[i]) / 2
-            totals[i] = -product
-            if metric.kind == COSINE:
-                totals[i] = cosine_distance(product, point.squared_norm * squared_norm)
+        squared_norms[i] = byte_squares(zeros, row, listed.columns)
+        products[i] = (point.squared_norm + squared_norms[i] - byte_squares(point.bytes, row, listed.columns)) / 2
+
+
+cdef inline void sum_angular_rows(
+    const fast_element* dtype, const Metric* metric, const Point* point, Listed* listed, double* totals
+) noexcept nogil:
+    cdef double[MOST_MEASURED] squared_norms
+    cdef Py_ssize_t i
+    if fast_element is uint8_t and point.bytes != NULL:
+        multiply_bytes(point, listed, totals, squared_norms)
+    else:
+        fold_rows(<Products*>NULL, dtype, point.values, listed, totals)
+        if metric.kind == COSINE:
+            listed.prefetched = 0
+            fold_rows(<OwnSquares*>NULL, dtype, point.values, listed, squared_norms)
+    if metric.kind == COSINE:
+        for i in range(listed.count):
+            totals[i] = cosine_distance(totals[i], point.squared_norm * squared_norms[i])
+    else:
+        for i in range(listed.count):
+            totals[i] = -totals[i]
 
 
 cdef inline void sum_rows(
     const fast_element* dtype, const Metric* metric, const Point* point, Listed* listed, double* totals
 ) noexcept nogil:
     """Each distance before its root."""
-    cdef double[MOST_MEASURED] squared_norms
     cdef Py_ssize_t i
-    if fast_element is uint8_t and point.bytes != NULL:
-        sum_byte_rows(metric, point, listed, totals)
+    if is_angular(metric):
+        sum_angular_rows(dtype, metric, point, listed, totals)
+    elif fast_element is uint8_t and point.bytes != NULL:
+        for i in range(listed.count):
+            totals[i] = byte_squares(point.bytes, <const uint8_t*>listed_row(dtype, listed, i), listed.columns)
     elif metric.kind in (EUCLIDEAN, SQEUCLIDEAN):
         fold_rows(<Squares*>NULL, dtype, point.values, listed, totals)
     elif metric.kind == MANHATTAN:
@@ -147,16 +163,6 @@ cdef inline void sum_rows(
             if metric.p <= GREATEST_PLAIN_POWER:
                 write_gaps(point, listed_row(dtype, listed, i), listed.columns, 1)
                 totals[i] = sum_of_powers(point.scratch, listed.columns, metric.p)
-    else:
-        fold_rows(<Products*>NULL, dtype, point.values, listed, totals)
-        if metric.kind == COSINE:
-            listed.prefetched = 0
-            fold_rows(<OwnSquares*>NULL, dtype, point.values, listed, squared_norms)
-            for i in range(listed.count):
-                totals[i] = cosine_distance(totals[i], point.squared_norm * squared_norms[i])
-        else:
-            for i in range(listed.count):
-                totals[i] = -totals[i]
 
 
 cdef inline void measure_listed(
