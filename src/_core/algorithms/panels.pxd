@@ -9,7 +9,7 @@ from kernels.exact cimport CACHED_BYTES
 from kernels.frame cimport is_clamped, mapping_bytes, read_mapped, suits_float32, turn_into_images, write_image
 from kernels.matrix cimport FLOAT32, Matrix, address, has_dense_rows
 from kernels.metric cimport HAMMING, INNER_PRODUCT, UNMAPPED, two_to
-from kernels.projection cimport append_remainder, project, projected_width
+from kernels.projection cimport append_remainder, project, projected_width, shortfall_of
 from kernels.reading cimport prefetch_row
 from kernels.sweep cimport BASE, CODE_HEADER_WORDS, ERROR, FLOAT_HEADER_WORDS, STEP
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES, float_rounding, transpose_rows, write_panel
@@ -88,7 +88,7 @@ cdef inline void encode_images(
     cdef double[PANEL_ROWS] drifts
     cdef float[4][PANEL_ROWS] parts  # each row's step, and its three products
     cdef f32v[3] products
-    cdef double norm
+    cdef double norm, shortfall = shortfall_of(scan.components)
     cdef Code code
     if scan.components:
         project(scan.basis_panels, scan.components, packer.images, count, columns, values)
@@ -104,7 +104,9 @@ cdef inline void encode_images(
         parts[1][i], parts[2][i], parts[3][i] = lane_sum(products[0]), lane_sum(products[1]), lane_sum(products[2])
     for i in range(count):
         code, norm = fit_step(parts[0][i], parts[1][i], parts[2][i], parts[3][i], width), sqrt(packer.squared_norms[i])
-        allow_for_drift(&code, drifts[i] + norm * two_to(-23) + two_to(-140), norm)
+        allow_for_drift(
+            &code, drifts[i] + norm * two_to(-23) + two_to(-140), shortfall * packer.squared_norms[i] + two_to(-120)
+        )
         packer.codes[i] = code
 
 

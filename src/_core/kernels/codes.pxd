@@ -96,12 +96,12 @@ cdef inline Code encode(const float* values, Py_ssize_t width, bint is_query, vo
     return fit_step(step, lane_sum(products[0]), lane_sum(products[1]), lane_sum(products[2]), padded(width))
 
 
-cdef inline void allow_for_drift(Code* code, double drift, double norm) noexcept nogil:
-    """Make the bounds hold for any x of that norm within ``drift`` of z.
+cdef inline void allow_for_drift(Code* code, double drift, double shortfall) noexcept nogil:
+    """Make the bounds hold for any x within ``drift`` of z, whose squared norm exceeds z's by at most ``shortfall``.
 
-    With d = x - z, x.(x - Z) = z.(z - Z) + d.(z - Z) + x.d.
+    With d = x - z, x.(x - Z) = z.(z - Z) + d.(z - Z) + x.d, and 2 x.d = |x|^2 - |z|^2 + |d|^2.
     """
-    code.skew += drift * (code.error + norm)
+    code.skew += drift * code.error + 0.5 * (shortfall + drift * drift)
     code.error += drift
 
 

@@ -56,6 +56,14 @@ cdef inline void project(
                 project_tile(<AllQueries*>NULL, tile, panel, columns, out + first * width + component, width)
 
 
+cdef inline double shortfall_of(Py_ssize_t components) noexcept nogil:
+    """The most by which rounding lowers a squared norm, relatively, with a basis or without.
+
+    The remainder makes up whatever the components lack, so only their sum's roundings count, and its own.
+    """
+    return (padded(components) // F32_LANES + 8) * two_to(-23)
+
+
 cdef inline double append_remainder(
     float* projected, Py_ssize_t components, Py_ssize_t columns, double squared_norm
 ) noexcept nogil:
