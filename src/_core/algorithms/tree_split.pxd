@@ -9,19 +9,18 @@ so equal rows stay in order. Slots past the last row hold +inf, and stay last.
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, uint16_t
 
+from algorithms.tree_keys cimport Cut, Survey, choose_cut, survey_range
 from kernels.matrix cimport Matrix, transposed
 from kernels.metric cimport two_to
-from kernels.quantile cimport value_at_rank
 from kernels.reading cimport read_row, read_span
 from kernels.tree_layout cimport middle_of, sketch_column
 from kernels.types cimport LEAF_BLOCK, Sapling
-from kernels.vectors cimport absolute, first_lane, lane_max, lane_sum, lanes_before, store
+from kernels.vectors cimport lanes_before, store
 from kernels.worker cimport Arena, Worker, round_up, take
 from platform.simd cimport *
 
 
 cdef enum:
-    SAMPLE_VECTORS = 128 // F32_LANES
     SKETCH_LIMIT_EXPONENT = 60
     SKETCH_SPAN = 512  # rows read at once
     LONG_RANGE = 1 << 14  # long enough to look for Ctrl-C first
@@ -106,64 +105,10 @@ cdef inline void restore_sketch(const Splitter* splitter, Py_ssize_t start, Py_s
             sketch_column(sapling, j, slot)[0] = <float>splitter.values[j]
 
 
-cdef struct Survey:
-    Py_ssize_t start
-    Py_ssize_t stride  # between the sampled vectors
-    Py_ssize_t vectors
-    Py_ssize_t widest  # the column of greatest variance
-    double extent  # of any column
-    double magnitude  # of any column
-
-
-cdef inline Survey survey_range(const Sapling* sapling, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef Py_ssize_t j, i, whole = (stop - start) // F32_LANES, vectors = min(whole, <Py_ssize_t>SAMPLE_VECTORS)
-    cdef Survey survey = Survey(start, (whole - 1) // (vectors - 1) * F32_LANES, vectors, 0, -1, 0)
-    cdef f32v value, first, total, squares, reach = splat_f32(0), magnitude = splat_f32(0)
-    cdef double variance, greatest_variance = -1
-    for j in range(sapling.split_width):
-        first = splat_f32(sketch_column(sapling, j, start)[0])
-        total = squares = splat_f32(0)
-        for i in range(vectors):
-            value = load_f32(sketch_column(sapling, j, start + i * survey.stride)) - first
-            total, squares, reach = total + value, fma_f32(value, value, squares), max_f32(absolute(value), reach)
-        magnitude = max_f32(absolute(first), magnitude)
-        variance = lane_sum(squares) - lane_sum(total) ** 2 / (vectors * F32_LANES)
-        survey.widest = j if variance > greatest_variance else survey.widest
-        greatest_variance = max(variance, greatest_variance)
-    survey.extent, survey.magnitude = lane_max(reach), first_lane(magnitude)
-    return survey
-
-
-cdef inline float* write_ball_keys(const Splitter* splitter, Survey survey, Py_ssize_t stop) noexcept nogil:
-    """Project on the widest column's covariances, which lean towards the principal axis."""
-    cdef const Sapling* sapling = splitter.sapling
-    cdef f32v total = splat_f32(0), weight, unit = splat_f32(<float>(1 / max(survey.extent, two_to(-60))))
-    cdef const float* widest = sketch_column(sapling, survey.widest, survey.start)
-    cdef Py_ssize_t i, j, count = stop - survey.start
-    cdef const float* column
-    cdef f32v mean, value
-    for i in range(survey.vectors):
-        total = total + load_f32(widest + i * survey.stride)
-    mean = splat_f32(<float>(lane_sum(total) / (survey.vectors * F32_LANES)))
-    for j in range(sapling.split_width):
-        column, total = sketch_column(sapling, j, survey.start), splat_f32(0)
-        for i in range(survey.vectors):
-            value = (load_f32(column + i * survey.stride) - splat_f32(column[0])) * unit
-            total = fma_f32((load_f32(widest + i * survey.stride) - mean) * unit, value, total)
-        weight = splat_f32(<float>lane_sum(total))
-        for i from 0 <= i < count by F32_LANES:
-            total = load_f32(splitter.keys + i) if j else splat_f32(0)
-            store(splitter.keys + i, min_f32(fma_f32(load_f32(column + i), weight, total), splat_f32(INFINITY)))
-    for i in range(count, round_up(count, LEAF_BLOCK)):
-        splitter.keys[i] = INFINITY
-    return splitter.keys
-
-
-cdef inline void mark_lowest(
-    const float* keys, Py_ssize_t count, Py_ssize_t wanted, const Splitter* splitter
-) noexcept nogil:
-    """Set exactly so many bits of the masks: the lowest keys, and of equal ones the first."""
-    cdef f32v pivot = splat_f32(value_at_rank(keys, count, wanted, splitter.spare))
+cdef inline void mark_lowest(Cut cut, Py_ssize_t count, Py_ssize_t wanted, const Splitter* splitter) noexcept nogil:
+    """Set exactly so many bits of the masks."""
+    cdef const float* keys = cut.keys
+    cdef f32v pivot = splat_f32(cut.pivot)
     cdef Py_ssize_t i, vectors = count // F32_LANES
     cdef unsigned ties
     for i in range(vectors):
@@ -199,7 +144,6 @@ cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssiz
     """Split so many times over, or down to leaves."""
     cdef const Sapling* sapling = splitter.sapling
     cdef Py_ssize_t j, middle = middle_of(sapling.tree, start, stop), count = round_up(stop - start, LEAF_BLOCK)
-    cdef const float* keys
     cdef Survey survey
     if depth == 0 or middle == stop or count <= sapling.unsplit_rows:
         return
@@ -210,10 +154,8 @@ cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssiz
         if not sketch_again(splitter, start, stop):
             return
         survey = survey_range(sapling, start, stop)
-    keys = sketch_column(sapling, survey.widest, start)
-    if sapling.tree.has_balls:
-        keys = write_ball_keys(splitter, survey, stop)
-    mark_lowest(keys, count, middle - start, splitter)
+    cdef Cut cut = choose_cut(sapling, survey, middle, stop, splitter.keys, splitter.spare)
+    mark_lowest(cut, count, middle - start, splitter)
     for j in range(sapling.split_width):
         if count > LONG_RANGE and splitter.worker.should_stop(splitter.worker):
             return
@@ -234,7 +176,7 @@ cdef inline void split_slots(
     cdef Splitter splitter = Splitter(
         sapling,
         worker,
-        <float*>take(arena, count * sapling.tree.has_balls * sizeof(float)),
+        <float*>take(arena, count * sizeof(float)),
         sketch_column(sapling, sapling.split_width, start),
         <uint16_t*>take(arena, count // F32_LANES * sizeof(uint16_t)),
         <double*>take(arena, sapling.points.columns * sizeof(double)),
