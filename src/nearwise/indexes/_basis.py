@@ -27,7 +27,9 @@ _PROBES = 128  # further rows, which stand in for queries
 _BLOCK = 32  # directions found at a time
 _MOST_COMPONENTS = 256
 _POWER_STEPS = 2
+_SAMPLE_PASSES = 16  # finding a direction takes as long as projecting the sample on it so many times
 _CHECK_COST = 750  # of ten survivors, for each byte of a row
+_LEAST_GAIN = 0.97  # the share of the cost that a further block must get under
 _PROJECTION_COST = 4e-4  # of a float32 product at build, shared among 10,000 queries
 
 
@@ -49,12 +51,17 @@ def find_basis(stock: Stock, frame: tuple[Array, float]) -> Floats | None:
     transposed = np.ascontiguousarray(sample.T)
     basis = best = sample[:0]
     # Costs are for one query, in coded columns of one pair.
-    component_cost = count * (1 + columns * _PROJECTION_COST)
-    survivor_cost = (
-        _CHECK_COST * columns * (2 if rows.itemsize == 2 else 1)
-    )  # wider values are first checked by their codes
-    best_cost = 0.8 * (count * columns + 3 * _CHECK_COST * columns * rows.itemsize)
+    component_cost = count + (count + _SAMPLE_PASSES * _SAMPLE_ROWS) * columns * _PROJECTION_COST
+    has_records = rows.itemsize > 2  # codes at full width, which survivors meet before their rows
+    survivor_cost = _CHECK_COST * columns * (1 if has_records else rows.itemsize) * (count / _SAMPLE_ROWS) ** 0.25
+    plain_cost = count * columns + 3 * _CHECK_COST * columns * rows.itemsize
+    best_cost, retreat_cost = 0.8 * plain_cost, 1.1 * plain_cost if has_records else math.inf
     most = min(_MOST_COMPONENTS, columns // 2)
+
+    def capped(checking: Array) -> float:
+        """A query that the basis does not suit, such as a patch of noise, soon retreats to the records."""
+        return float(np.minimum(checking, retreat_cost).mean())
+
     while len(basis) + _BLOCK <= min(most, best_cost / component_cost):
         block = sample[len(basis) : len(basis) + _BLOCK]
         for _ in range(_POWER_STEPS):
@@ -62,12 +69,12 @@ def find_basis(stock: Stock, frame: tuple[Array, float]) -> Floats | None:
             block = products(products(block, sample, n_jobs), transposed, n_jobs)
         block = _orthonormal(_orthonormal(block, basis, n_jobs), basis, n_jobs)
         basis = np.concatenate([basis, block])
-        checking = trial.survivors_with(block) * (count / _SAMPLE_ROWS) ** 0.25 * survivor_cost
-        if len(basis) * component_cost + checking < best_cost:
-            best, best_cost = basis, len(basis) * component_cost + checking
-        elif (
-            len(best) or checking * (len(basis) / most) ** 1.5 > best_cost - most * component_cost / 2
-        ):  # past the best, or far from any gain
+        checking = trial.survivors_with(block) * survivor_cost
+        cost = len(basis) * component_cost + capped(checking)
+        at_most_components = most * component_cost / 2 + capped(checking * (len(basis) / most) ** 1.5)
+        if cost < best_cost:
+            best, best_cost = basis, _LEAST_GAIN * cost
+        elif len(best) or at_most_components > best_cost:  # past the best, or far from any gain
             break
     if not len(best):
         return None
@@ -131,11 +138,11 @@ class _Trial:
         self._scores = np.tile(self._sample_remainders / 2, (len(probes), 1))
         self._cutoffs = (self._scores - products(probes, sample, n_jobs)).min(axis=1, keepdims=True)
 
-    def survivors_with(self, block: Floats) -> float:
-        """Extend the basis, and return the rows that its bound lets through for each one wanted."""
+    def survivors_with(self, block: Floats) -> Array:
+        """Extend the basis, and return the rows that its bound lets through for each probe's nearest."""
         probes, sample = products(self._probes, block, self._n_jobs), products(self._sample, block, self._n_jobs)
         self._scores -= products(probes, sample, self._n_jobs)
         self._probe_remainders = np.maximum(self._probe_remainders - _squared_norms(probes), 0)
         self._sample_remainders = np.maximum(self._sample_remainders - _squared_norms(sample), 0)
         bounds = self._scores - np.outer(np.sqrt(self._probe_remainders), np.sqrt(self._sample_remainders))
-        return float(np.count_nonzero(bounds <= self._cutoffs)) / len(probes)
+        return np.asarray(np.count_nonzero(bounds <= self._cutoffs, axis=1))
