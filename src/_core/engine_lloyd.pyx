@@ -11,7 +11,8 @@ from boundary.clustering cimport codebook_bytes, codebook_in, cycles_per_point, 
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Crew, Pool, import_pool
 from kernels.cluster_types cimport (
-    EXACT_BLOCKS, MASS, WEIGHT, Assignment, Codebook, Ledger, Points, centre_in, centre_values, ledger_width,
+    EXACT_BLOCKS, MASS, WEIGHT, Assignment, Codebook, Ledger, Points, bounds_each_centre, centre_in, centre_values,
+    ledger_width,
 )
 from kernels.matrix cimport Matrix
 from kernels.worker cimport PADDING, Worker, divide_up, take, take_zeroed
@@ -34,13 +35,14 @@ cdef object empty = np.empty, ndarray = np.ndarray, int32 = np.dtype(np.int32)
 cdef int keep_bounds(Assignment* assignment, list owner) except -1:
     cdef Py_ssize_t place, clusters = assignment.codebook.centres.rows
     cdef Py_ssize_t slots = label_slots_for(assignment.points.rows.rows)
-    assignment.uppers = <float*>allocate(owner, (assignment.groups + 1) * slots * sizeof(float), np.empty)
+    cdef Py_ssize_t size = 1 if bounds_each_centre(assignment) else assignment.group_size
+    assignment.uppers = <float*>allocate(owner, (assignment.bounded + 1) * slots * sizeof(float), np.empty)
     assignment.lowers, assignment.lowers_stride = assignment.uppers + slots, slots
-    assignment.drifts = <float*>allocate(owner, (clusters + assignment.groups + PADDING) * sizeof(float), np.zeros)
+    assignment.drifts = <float*>allocate(owner, (clusters + assignment.bounded + PADDING) * sizeof(float), np.zeros)
     assignment.group_drifts = assignment.drifts + clusters
     assignment.group_numbers = <int32_t*>allocate(owner, clusters * sizeof(int32_t), np.empty)
     for place in range(clusters):
-        assignment.group_numbers[centre_in(&assignment.codebook, place)] = <int32_t>(place // assignment.group_size)
+        assignment.group_numbers[centre_in(&assignment.codebook, place)] = <int32_t>(place // size)
     return 0
 
 

@@ -77,7 +77,7 @@ cdef inline never_inlined find_best_two(
         for row from start <= row < min(start + TAGGED_ROWS, rows) by TILE_QUERIES:
             for r in range(TILE_QUERIES):
                 tile[r] = images + (row + r) * padded(columns)
-            float_tile(<Squares*>NULL, <AllQueries*>NULL, tile, queries, columns, zeros, sums)
+            float_tile(<Squares*>NULL, <AllQueries*>NULL, tile, queries, columns, zeros, sums, NULL)
             for v in range(PANEL_VECTORS):
                 for r from 0 <= r < TILE_QUERIES by TEAM_ROWS:
                     tagged = sums[r * PANEL_VECTORS + v]

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from kernels.cluster_types cimport Assignment, Codebook, centre_in, span_count
+from kernels.cluster_types cimport SPAN_PLACES, Assignment, Codebook, centre_in, span_count
 from kernels.margins cimport lineup_bytes
 from kernels.tile cimport PANEL_ROWS
 from kernels.vectors cimport append_slots, store, unequal_lanes
@@ -49,6 +49,7 @@ cdef struct Ballot:
     Py_ssize_t voter_count
     const char* records
     f32v* panel
+    f32v* lows  # its low scores for the latest span
     Sifted* sifted  # for each span
     Nominations nominations
 
@@ -65,6 +66,7 @@ cdef inline Ballot open_ballot(
     ballot.is_slow = assignment.codebook.centres.rows * assignment.codebook.centres.columns > SLOW_VALUES
     ballot.voters = <int32_t*>take(arena, (size + 2 * PANEL_ROWS) * sizeof(int32_t))
     ballot.panel = <f32v*>take(arena, lineup_bytes(assignment.points))
+    ballot.lows = <f32v*>take(arena, SPAN_PLACES * PANEL_VECTORS * sizeof(f32v))
     ballot.sifted = <Sifted*>take_zeroed(arena, span_count(assignment) * sizeof(Sifted))
     if words != NULL:
         ballot.nominations = Nominations(

@@ -9,7 +9,7 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
 from algorithms.kmeans_ballot cimport Ballot, Nominations
 from kernels.cluster_types cimport (
-    CODE_RECORDS, Assignment, Codebook, Points, centre_in, centre_values, point_record_bytes,
+    CODE_RECORDS, Assignment, Codebook, Points, bounds_each_centre, centre_in, centre_values, point_record_bytes,
 )
 from kernels.exact cimport Point, pair_key, point_scratch_bytes
 from kernels.frame cimport mapping_bytes, read_mapped
@@ -137,13 +137,14 @@ cdef inline int32_t nearest_exactly(const Runoff* runoff, Py_ssize_t owner, floa
 
 cdef inline void bound_losers(const Runoff* runoff, Margins margins) noexcept nogil:
     """The margins are any point's, but for the blur."""
+    cdef const int32_t* groups = runoff.places if bounds_each_centre(runoff.ballot.assignment) else runoff.groups
     cdef float* lowers = runoff.ballot.lowers
     cdef Py_ssize_t i, place, stride = runoff.ballot.lowers_stride, count = runoff.starts[runoff.size]
     for i from 0 <= i < count by F32_LANES:
         margins.blur = load_f32(runoff.blurs + i)
         store(runoff.sums + i, lower_of(&margins, load_f32(runoff.sums + i)))
     for i in range(count):
-        place = runoff.groups[i] * stride + runoff.slots[runoff.owners[i]]
+        place = groups[i] * stride + runoff.slots[runoff.owners[i]]
         lowers[place] = min(lowers[place], runoff.sums[i])
 
 

@@ -1,7 +1,8 @@
 """Finding each point's nearest centre by way of bounds and the screen.
 
 Each point keeps an upper bound on the distance to its centre, and for each group of centres a lower bound
-on the distance to the others in it (simplified Yinyang; with one group, Hamerly). By the triangle
+on the distance to the others in it (simplified Yinyang; with one group, Hamerly; with one centre in each,
+Elkan). By the triangle
 inequality, moving a centre changes those distances by at most its drift. A group whose bound is
 above the upper one cannot hold the nearest centre. The others are screened, and whatever that leaves in
 doubt is settled in kmeans_runoff.pxd.
@@ -15,7 +16,8 @@ from libc.string cimport memcmp, memcpy
 from algorithms.kmeans_ballot cimport Ballot, Sifted, elect, nominate, open_ballot
 from algorithms.kmeans_runoff cimport hold_runoffs
 from kernels.cluster_types cimport (
-    CODE_RECORDS, SPAN_PLACES, Assignment, Points, centre_in, centre_values, group_stop, point_record_bytes,
+    CODE_RECORDS, SPAN_PLACES, Assignment, Points, bounds_each_centre, centre_in, centre_values, group_stop,
+    point_record_bytes,
 )
 from kernels.margins cimport (
     Lineup, Margins, cutoff_for, fill_place, infinite_if_far, line_up, lower_of, score_span, sift_span, upper_of,
@@ -83,7 +85,7 @@ cdef inline Py_ssize_t loosen_bounds(Ballot* ballot) noexcept nogil:
             )
         upper, is_any_open = upper * up, 0
         store(uppers + i, upper)
-        for group in range(assignment.groups):
+        for group in range(assignment.bounded):
             lowers = ballot.lowers + group * ballot.lowers_stride + i
             lower = (load_f32(lowers) - splat_f32(assignment.group_drifts[group])) * down
             store(lowers, lower)
@@ -110,7 +112,7 @@ cdef inline never_inlined sift_groups(
     cdef const Assignment* assignment = ballot.assignment
     cdef const Points* points = assignment.points
     cdef Py_ssize_t group, place, stop
-    cdef f32v[SPAN_PLACES * PANEL_VECTORS] lows
+    cdef f32v* lows = ballot.lows
     cdef Sifted* sifted = ballot.sifted
     cdef int v, span
     for group in range(first_group, stop_group):
@@ -176,6 +178,21 @@ cdef inline always_inlined close_group(
     lower[0] = lower_of(margins, min_f32(rest, splat_f32(<float>two_to(120))))
 
 
+cdef inline never_inlined bound_each_centre(
+    const Ballot* ballot, const Lineup* lineup, const f32v* cutoffs, const int32_t* slots, Py_ssize_t count
+) noexcept nogil:
+    """After the only span. A centre within the cutoff either wins and needs no bound, or gets one from the runoff."""
+    cdef f32v[PANEL_VECTORS] lowers
+    cdef f32v low, far = splat_f32(<float>two_to(120))
+    cdef Py_ssize_t place
+    cdef int v
+    for place in range(ballot.assignment.bounded):
+        for v in range(PANEL_VECTORS):
+            low = ballot.lows[place * PANEL_VECTORS + v]
+            lowers[v] = lower_of(&lineup.margins[v], min_if_above(low, cutoffs[v], far))
+        scatter(<int32_t*>ballot.lowers + place * ballot.lowers_stride, slots, count, <int32_t*>lowers)
+
+
 cdef inline never_inlined screen_groups(
     Ballot* ballot, int32_t* slots, Py_ssize_t count, Py_ssize_t first_group, Py_ssize_t stop_group
 ) noexcept nogil:
@@ -226,7 +243,9 @@ cdef inline never_inlined screen_groups(
                     group, v,
                     &lineup.margins[v], cutoffs[v], load_i32(slots + first + v * F32_LANES), open_lanes[v], lowers + v,
                 )
-            if assignment.uppers != NULL:
+            if bounds_each_centre(&assignment):
+                bound_each_centre(ballot, &lineup, cutoffs, slots + first, size)
+            elif assignment.uppers != NULL:
                 scatter(<int32_t*>ballot.lowers + group * ballot.lowers_stride, slots + first, size, <int32_t*>lowers)
 
 

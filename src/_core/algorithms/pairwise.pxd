@@ -61,15 +61,15 @@ cdef inline void sum_tile(
     cdef vector[PANEL_VECTORS] zeros
     memset(zeros, 0, sizeof(zeros))
     if kind == MANHATTAN:
-        float_tile(<Gaps*>NULL, height, rows, panel, columns, zeros, sums)
+        float_tile(<Gaps*>NULL, height, rows, panel, columns, zeros, sums, NULL)
     elif kind == CHEBYSHEV:
-        float_tile(<LargestGap*>NULL, height, rows, panel, columns, zeros, sums)
+        float_tile(<LargestGap*>NULL, height, rows, panel, columns, zeros, sums, NULL)
     elif kind == HAMMING:
-        float_tile(<Mismatches*>NULL, height, rows, panel, columns, zeros, sums)
+        float_tile(<Mismatches*>NULL, height, rows, panel, columns, zeros, sums, NULL)
     elif kind == INNER_PRODUCT:
-        float_tile(<Products*>NULL, height, rows, panel, columns, zeros, sums)
+        float_tile(<Products*>NULL, height, rows, panel, columns, zeros, sums, NULL)
     else:
-        float_tile(<Squares*>NULL, height, rows, panel, columns, zeros, sums)
+        float_tile(<Squares*>NULL, height, rows, panel, columns, zeros, sums, NULL)
 
 
 cdef inline always_inlined finish_all(const Metric* metric, const vector* sums, vector* distances) noexcept nogil:

@@ -7,7 +7,8 @@ from boundary.clustering cimport chunk_rows_for, cycles_per_point
 from boundary.table cimport Kernels
 from boundary.tasks cimport Crew
 from kernels.cluster_types cimport (
-    EXACT_BLOCKS, MOST_BLOCK_COLUMNS, RECORD_ROWS, Assignment, Codebook, Points, point_record_bytes, span_count,
+    EXACT_BLOCKS, MOST_BLOCK_COLUMNS, RECORD_ROWS, SPAN_PLACES, Assignment, Codebook, Points, point_record_bytes,
+    span_count,
 )
 from kernels.matrix cimport Matrix, block_of, flattened, transposed
 from kernels.metric cimport key_of, two_to
@@ -47,12 +48,14 @@ cdef inline Assigning plan_assigning(
     cdef Assigning assigning
     cdef Assignment* assignment = &assigning.assignment
     cdef Py_ssize_t clusters = codebook.centres.rows
+    cdef bint are_singles = groups == clusters <= SPAN_PLACES  # and so are screened together
     cdef double most_rows = MOST_CHUNK_CYCLES / cycles_per_point(points, clusters)
     memset(&assigning, 0, sizeof(assigning))
     assigning.kernels, assigning.threads = kernels, threads
     assignment.points, assignment.codebook, assignment.labels, assignment.starts_afresh = points, codebook, labels, True
-    assignment.group_size = round_up(divide_up(clusters, max(groups, 1)), TILE_QUERIES)
+    assignment.group_size = round_up(divide_up(clusters, 1 if are_singles else max(groups, 1)), TILE_QUERIES)
     assignment.groups = divide_up(clusters, assignment.group_size)
+    assignment.bounded = clusters if are_singles else assignment.groups
     if points.tree != NULL:
         most_rows = max(most_rows, 64.0 * clusters)
     elif points.form != EXACT_BLOCKS:
@@ -120,7 +123,7 @@ cdef inline bint assign_all(Assigning* assigning, Crew* crew) noexcept nogil:
     elif not crew.run(crew, move_chunk, assigning, divide_up(places, places_per_chunk(assigning))):
         return False
     if assignment.uppers != NULL:
-        memset(assignment.group_drifts, 0, assignment.groups * sizeof(float))
+        memset(assignment.group_drifts, 0, assignment.bounded * sizeof(float))
         for centre in range(centres.rows):
             drift = assignment.group_drifts + assignment.group_numbers[centre]
             drift[0] = max(drift[0], assignment.drifts[centre])

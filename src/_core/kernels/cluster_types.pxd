@@ -58,7 +58,8 @@ cdef struct Assignment:
     # For records, in the frame's units:
     Py_ssize_t groups  # of neighbouring places
     Py_ssize_t group_size
-    int32_t* group_numbers  # of each centre
+    Py_ssize_t bounded  # the groups; or, where those would be one span, perhaps each centre as a group of its own
+    int32_t* group_numbers  # of each centre, among those
     float* drifts  # how far each centre has moved, at most...
     float* group_drifts  # ...and any in each group
     float* uppers  # for each point: its centre is no further. NULL if no bounds are kept.
@@ -125,6 +126,10 @@ cdef inline Py_ssize_t span_count(const Assignment* assignment) noexcept nogil:
 
 cdef inline Py_ssize_t group_stop(const Assignment* assignment, Py_ssize_t group) noexcept nogil:
     return min((group + 1) * assignment.group_size, assignment.codebook.centres.rows)
+
+
+cdef inline bint bounds_each_centre(const Assignment* assignment) noexcept nogil:
+    return assignment.bounded > assignment.groups
 
 
 cdef inline double weight_of(const Points* points, Py_ssize_t row) noexcept nogil:

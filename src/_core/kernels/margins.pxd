@@ -34,7 +34,7 @@ from kernels.sums cimport sum_of_squares
 from kernels.sweep cimport CODE_HEADER_WORDS
 from kernels.terms cimport Squares
 from kernels.tile cimport (
-    PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, code_tile, float_rounding, float_tile, transpose_rows,
+    FETCHED_ROWS, PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, code_tile, float_rounding, float_tile, write_panel,
 )
 from kernels.worker cimport Worker, padded, take_zeroed
 from platform.simd cimport *
@@ -49,6 +49,7 @@ cdef struct Margins:
 # A panel of points, ready to be scored.
 cdef struct Lineup:
     f32v* panel
+    const void* next_records[PANEL_ROWS]
     Margins[PANEL_VECTORS] margins
     f32v[PANEL_VECTORS] norms
 
@@ -130,7 +131,8 @@ cdef inline never_inlined line_up(const Points* points, const void** records, Li
     cdef f32v* panel = lineup.panel
     cdef f32v* residuals
     cdef int v
-    transpose_rows(records, records + PANEL_ROWS, CODE_HEADER_WORDS + code_words(columns) if coded else columns, panel)
+    memcpy(lineup.next_records, records + PANEL_ROWS, sizeof(lineup.next_records))
+    write_panel(records, CODE_HEADER_WORDS + code_words(columns) if coded else columns, panel)
     for v in range(PANEL_VECTORS):
         squared_norms[v] = panel[v] if coded else splat_f32(0)
     if not coded:
@@ -148,6 +150,11 @@ cdef inline never_inlined line_up(const Points* points, const void** records, Li
             residuals[0] = (sqrt_f32(residuals[0]) + code_blur) * lineup.panel[PANEL_VECTORS + v]
 
 
+cdef inline const void** to_fetch(const Lineup* lineup, int place) noexcept nogil:
+    """Each tile of a span prefetches a part of the next panel."""
+    return <const void**>&lineup.next_records[<unsigned>place // TILE_QUERIES * FETCHED_ROWS % PANEL_ROWS]
+
+
 cdef inline never_inlined score_by_floats(
     const Lineup* lineup, const float* images, Py_ssize_t columns, int count, f32v* lows, f32v* least_highs
 ) noexcept nogil:
@@ -160,7 +167,7 @@ cdef inline never_inlined score_by_floats(
     for first from 0 <= first < count by TILE_QUERIES:
         for i in range(TILE_QUERIES):
             tile[i] = images + (first + i) * padded(columns)
-        float_tile(<Squares*>NULL, <AllQueries*>NULL, tile, lineup.panel, columns, zeros, sums)
+        float_tile(<Squares*>NULL, <AllQueries*>NULL, tile, lineup.panel, columns, zeros, sums, to_fetch(lineup, first))
         for i in range(TILE_VECTORS):
             lows[first * PANEL_VECTORS + i] = sums[i]
         for i in range(TILE_VECTORS - PANEL_VECTORS):
@@ -184,7 +191,7 @@ cdef inline never_inlined score_by_codes(
     for first from 0 <= first < count by TILE_QUERIES:
         for i in range(TILE_QUERIES):
             tile[i] = codes + (first + i) * centre_code_bytes(columns)
-        code_tile(<AllQueries*>NULL, tile, words, code_words(columns), products)
+        code_tile(<AllQueries*>NULL, tile, words, code_words(columns), products, to_fetch(lineup, first))
         for v in range(PANEL_VECTORS):
             least = least_highs[v]
             for i in range(TILE_QUERIES):

@@ -31,7 +31,7 @@ cdef inline void project_tile(
     cdef int i
     for i in range(PANEL_VECTORS):
         zeros[i] = splat_f32(0)
-    float_tile(<Products*>NULL, height, images, panel, columns, zeros, sums)
+    float_tile(<Products*>NULL, height, images, panel, columns, zeros, sums, NULL)
     for i in range(height_of(height) * PANEL_VECTORS):
         store(out + i // PANEL_VECTORS * width + i % PANEL_VECTORS * F32_LANES, sums[i])
 

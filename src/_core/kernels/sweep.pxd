@@ -90,13 +90,13 @@ cdef inline never_inlined sweep_with(
         queries[q] = probes[q].words
     for p in range(panels.count):
         if Scoring is Codes:
-            code_tile(height, queries, <const i32v*>panel + header * PANEL_VECTORS, panels.words, products)
+            code_tile(height, queries, <const i32v*>panel + header * PANEL_VECTORS, panels.words, products, NULL)
         for v in range(PANEL_VECTORS):
             base[v] = panel[BASE * PANEL_VECTORS + v]
             if panels.veils != NULL:
                 base[v] = max_f32(base[v], panels.veils[p * PANEL_VECTORS + v])
         if Scoring is not Codes:
-            float_tile(scoring, height, queries, panel + header * PANEL_VECTORS, panels.words, base, scores)
+            float_tile(scoring, height, queries, panel + header * PANEL_VECTORS, panels.words, base, scores, NULL)
         else:
             score_codes(height, probes, panel, base, products, scores)
         any_hit = 0

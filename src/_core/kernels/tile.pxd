@@ -22,6 +22,7 @@ cdef enum:
     TILE_QUERIES = 6
     TILE_VECTORS = TILE_QUERIES * PANEL_VECTORS
     PANEL_ROWS = PANEL_VECTORS * F32_LANES  # of float32 or of codes
+    FETCHED_ROWS = PANEL_ROWS // (1 + PANEL_ROWS // 64)  # during one tile; more would outrun the memory
     FLOAT_RUN = 128  # columns summed before a fresh start, which keeps rounding errors small
 
 # A tile's height, chosen like a term.
@@ -50,9 +51,17 @@ cdef inline double float_rounding(Py_ssize_t columns) noexcept nogil:
     return (roundings_in_tile(columns) + 4) * two_to(-23)
 
 
+cdef inline always_inlined fetch_ahead(const void** rows, Py_ssize_t word) noexcept nogil:
+    """In the course of a tile, prefetch FETCHED_ROWS rows of its width, if any: a burst would stall the arithmetic."""
+    cdef int first, turns = min(<int>FETCHED_ROWS, 16)  # a cache line has 16 words
+    if rows != NULL:
+        for first from 0 <= first < FETCHED_ROWS by turns:
+            prefetch(<const int32_t*>rows[first + (word & turns - 1)] + word)
+
+
 cdef inline always_inlined float_tile(
     const TileTerm* term, const Height* height, const void** queries, const vector* panel, Py_ssize_t columns,
-    const vector* initial, vector* sums,
+    const vector* initial, vector* sums, const void** ahead,
 ) noexcept nogil:
     """Sum a term over the columns, starting from each row's ``initial`` value."""
     cdef vector[TILE_VECTORS] run
@@ -64,6 +73,7 @@ cdef inline always_inlined float_tile(
         run[i] = initial[i % PANEL_VECTORS]
     while True:
         for j in range(start, min(start + FLOAT_RUN, columns)):
+            fetch_ahead(ahead, j)
             for q in range(height_of(height)):
                 query = splat_element(<const vector*>queries[q], j)
                 for v in range(PANEL_VECTORS):
@@ -83,7 +93,7 @@ cdef inline always_inlined float_tile(
 
 
 cdef inline always_inlined code_tile(
-    const Height* height, const void** queries, const i32v* panel, Py_ssize_t words, i32v* sums
+    const Height* height, const void** queries, const i32v* panel, Py_ssize_t words, i32v* sums, const void** ahead
 ) noexcept nogil:
     """The exact products of codes.
 
@@ -100,6 +110,7 @@ cdef inline always_inlined code_tile(
         for i in range(size):
             run[i] = splat_i32((<const int32_t*>queries[i // PANEL_VECTORS])[words + start // CODE_RUN])
         for j in range(start, min(start + CODE_RUN, words)):
+            fetch_ahead(ahead, j)
             for q in range(height_of(height)):
                 query = splat_i32((<const int32_t*>queries[q])[j])
                 for v in range(PANEL_VECTORS):

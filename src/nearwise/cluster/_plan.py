@@ -36,6 +36,8 @@ _CACHED_CENTRE_VALUES = 1 << 17
 _GROUP_COST = 24  # the least that is worth a bound of its own
 _LEAST_GROUP = 12
 _MOST_GROUPS = 32
+_MOST_SINGLES = 30  # groups of one centre: the core's span
+_COLUMNS_PER_SINGLE = 4
 _LEAST_GROUPED_CYCLES = 4e6  # of a whole step
 _POWER_STEPS = 3
 _SCREENED_SHARE = 0.6  # of the pairs, in later passes: bounds spare the rest
@@ -103,9 +105,11 @@ def record_room(count: int) -> int:
 
 def choose_groups(form: Form, count: int, centres: NDArray[np.float64]) -> tuple[NDArray[np.int32] | None, int]:
     """An order of the centres in which each of so many equal runs lies close together."""
-    clusters, cost = len(centres), _pair_cost(form, centres.shape[1])
-    most = min(clusters / _LEAST_GROUP, clusters * cost / _GROUP_COST, _MOST_GROUPS)
-    groups = int(min(most, (_BOUND_BYTES / count + _BOUND_BYTES_PER_ROW) / 4))
+    (clusters, columns), room = centres.shape, (_BOUND_BYTES / count + _BOUND_BYTES_PER_ROW) / 4
+    if clusters <= min(_MOST_SINGLES, columns / _COLUMNS_PER_SINGLE, room):
+        return None, clusters  # a centre that moves far then loosens no bound but its own
+    cost = _pair_cost(form, columns)
+    groups = int(min(clusters / _LEAST_GROUP, clusters * cost / _GROUP_COST, _MOST_GROUPS, room))
     if form == Form.EXACT_BLOCKS or groups < 2 or count * clusters * cost < _LEAST_GROUPED_CYCLES:
         return None, 1
     size = math.ceil(clusters / groups / 6) * 6  # whole tiles, as in the core
