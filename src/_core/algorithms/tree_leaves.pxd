@@ -6,7 +6,7 @@ Otherwise they only filter, and the rows that pass are measured.
 
 from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY
-from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from kernels.collector cimport NEAREST, Collector, Goal, keep, keep_only_k, left_out_lanes, offer
@@ -39,6 +39,7 @@ cdef struct Outing:
     bint is_slow  # measuring one block may take long enough to look for Ctrl-C first
     bint screens_blocks  # the points and the queries are float32, which rules out most blocks sooner
     bint counts_boxes  # a box wholly within the radius is counted without a visit
+    bint hides_lanes  # a podium sheds late copies as ties, sooner than each could be looked up
 
 # One query's way through a tree. It has one open node at each level.
 cdef struct Walk:
@@ -134,30 +135,33 @@ cdef inline always_inlined find_best_lanes(const f64v* sums, Py_ssize_t wanted, 
         mask[0] |= at_most_f32(scores[v], splat_f32(bound)) << v * F32_LANES
 
 
-cdef inline always_inlined write_keys(f64v* sums, i64v zero_key) noexcept nogil:
+cdef inline always_inlined write_keys(f64v* sums, const Tree* tree) noexcept nogil:
     """A sum's bits are its key, but for 0."""
+    cdef i64v zero_key = splat_i64(tree.searcher.metric.low_shift)  # as a float64 it is at most 0
     cdef int v
     for v in range(BLOCK_VECTORS):
         sums[v] = f64_of_bits(pick_by_less(splat_i64(0), bits_of_f64(sums[v]), bits_of_f64(sums[v]), zero_key))
 
 
 cdef inline never_inlined seat_first(
-    Collector* collector, Catch catch, const f64v* keys, unsigned* taken
+    Collector* collector, Catch* catch, const f64v* keys, unsigned* taken
 ) noexcept nogil:
-    """Fill an empty collector from a block at once, if the upper halves of its keys tell the best k apart.
+    """Fill an empty collector from a block at once, and take those rows out of the catch.
 
-    Otherwise ``taken`` is narrowed to the best, to be inserted one by one.
+    Ranks go by the keys' leading bits and then by lane, since a block's rows are in order. If that misorders the best
+    k, ``taken`` is narrowed to them, to be inserted one by one.
     """
     cdef f32v[COARSE_VECTORS] scores
     cdef i32v[COARSE_VECTORS] ranks
+    cdef i32v lanes, tags
     cdef f32v is_in
     cdef unsigned best = 0
     cdef int v, lane
     for v in range(COARSE_VECTORS):
-        is_in = f32_of_i32(splat_i32(<int32_t>catch.mask) >> lane_numbers_i32() + v * F32_LANES & 1)
-        scores[v] = f32_of_bits(
-            pick_by_at_most(is_in, splat_f32(0), bits_of_f32(splat_f32(INFINITY)), bits_of_f32(coarse_values(keys, v)))
-        )
+        lanes = lane_numbers_i32() + v * F32_LANES
+        is_in = f32_of_i32(splat_i32(<int32_t>catch.mask) >> lanes & 1)
+        tags = bits_of_f32(max_f32(coarse_values(keys, v), splat_f32(0))) & -LEAF_BLOCK | lanes
+        scores[v] = f32_of_bits(pick_by_at_most(is_in, splat_f32(0), bits_of_f32(splat_f32(INFINITY)), tags))
         ranks[v] = splat_i32(0)
     for lane in range(LEAF_BLOCK):
         for v in range(COARSE_VECTORS):
@@ -168,38 +172,66 @@ cdef inline never_inlined seat_first(
     if count_wide_bits(best) == collector.k and best & ~catch.mask == 0:
         if seat_by_rank(&collector.found, collector.k, Entrants(<int64_t*>keys, catch.rows, 0, best), <int32_t*>ranks):
             keep_only_k(collector)
-            taken[0] = 0
+            catch.mask, taken[0] = catch.mask & ~best, 0
+
+
+cdef inline unsigned without_late_ties(const Collector* collector, Catch catch, const f64v* keys) noexcept nogil:
+    """On a grid, many rows tie with the limit and come after its own."""
+    cdef i64v limit = splat_i64(collector.limit), limit_row = splat_i64(collector.limit_row)
+    cdef unsigned tied = 0, late = 0
+    cdef int v
+    for v in range(BLOCK_VECTORS):
+        tied |= equal_lanes(bits_of_f64(keys[v]), limit) << v * F64_LANES
+    if tied & catch.mask:
+        for v in range(BLOCK_VECTORS):
+            late |= less_lanes(limit_row, widen_i32(catch.rows + v * F64_LANES)) << v * F64_LANES
+    return catch.mask & ~(tied & late)
+
+
+cdef inline bint take_nearest(const Outing* outing, Catch catch, const f64v* sums) noexcept nogil:
+    """For one neighbour, with no branch on the sums. False if the block's nearest row is not in the catch."""
+    cdef Collector* collector = catch.walk.collector
+    cdef unsigned nearest
+    find_best_lanes(sums, 1, &nearest)
+    if not nearest & catch.mask:
+        return False
+    cdef int lane = lowest_bit(nearest & catch.mask)  # a block's rows are in order
+    cdef int64_t key = bits_of((<const double*>sums)[lane]) or outing.tree.searcher.metric.low_shift
+    cdef int64_t row = min(catch.rows[lane], collector.limit_row if key == collector.limit else INT64_MAX)
+    collector.found.keys[0], collector.found.rows[0], collector.found.count = key, row, 1
+    collector.limit, collector.limit_row, catch.walk.bound = key, row, (<const double*>sums)[lane]
+    return True
 
 
 cdef inline always_inlined take_catch(const Outing* outing, Catch catch, f64v* sums) noexcept nogil:
     """Give the collector the rows, the most promising first if they are many. Turns the sums into keys."""
     cdef Collector* collector = catch.walk.collector
-    cdef i64v zero_key = splat_i64(outing.tree.searcher.metric.low_shift)  # as a float64 it is at most 0
     cdef Py_ssize_t wanted = collector.k + (collector.own_row >= 0)
     cdef unsigned taken
-    if outing.visibility != NULL:
+    if outing.hides_lanes:
         catch.mask = visible_lanes(outing.visibility, catch.rows, catch.mask)
     if collector.own_row >= 0:
         catch.mask &= ~left_out_lanes(collector, catch.rows, LEAF_BLOCK)
-    taken = catch.mask
-    if outing.is_exact and collector.found.count == 0 and 1 < collector.k <= count_wide_bits(taken):
-        write_keys(sums, zero_key)
-        seat_first(collector, catch, sums, &taken)
-        follow_limit(outing, catch.walk)
-    else:
-        if outing.goal == NEAREST and count_wide_bits(taken) > wanted + wanted // 2 + 2 and outing.tree.blocks.data:
+    if outing.is_exact and outing.goal == NEAREST and collector.k == 1 and take_nearest(outing, catch, sums):
+        return
+    write_keys(sums, outing.tree)
+    while catch.mask:
+        if outing.is_exact and (<uint32_t>collector.limit == 0 or outing.visibility != NULL):  # ties are likely
+            catch.mask = without_late_ties(collector, catch, sums)
+        taken = catch.mask
+        if outing.is_exact and collector.found.count == 0 and 1 < collector.k <= count_wide_bits(taken):
+            seat_first(collector, &catch, sums, &taken)
+        elif outing.goal == NEAREST and count_wide_bits(taken) > wanted + wanted // 2 + 2 and outing.tree.blocks.data:
             find_best_lanes(sums, wanted, &taken)
             taken = taken & catch.mask or catch.mask
-        write_keys(sums, zero_key)
-    while taken:
-        if outing.is_exact:
+        if taken and outing.is_exact:
             keep(collector, Entrants(<const int64_t*>sums, catch.rows, 0, taken), LEAF_BLOCK, outing.worker)
-        else:
+        elif taken:
             measure_lanes(outing, catch.walk, catch.rows, taken)
         if outing.goal != NEAREST:
             return
         follow_limit(outing, catch.walk)
-        taken = catch.mask = catch.mask & ~taken & lanes_at_most(BLOCK_VECTORS, sums, catch.walk.bound)
+        catch.mask &= ~taken & lanes_at_most(BLOCK_VECTORS, sums, catch.walk.bound)
 
 
 cdef inline never_inlined take_catches(

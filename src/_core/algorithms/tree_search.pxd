@@ -102,10 +102,13 @@ cdef inline void search_tree(const Searcher* searcher, const Batch* batch, Worke
     cdef const Visibility* visibility = &batch.visibility if hides_rows(&batch.visibility) else NULL
     cdef Outing outing = Outing(
         tree, worker, visibility, batch.collectors.goal, has_exact_sums(tree, walks, batch.count), False,
-        narrow_spots(tree, walks, batch.count, &worker.scratch), False,
+        narrow_spots(tree, walks, batch.count, &worker.scratch), False, False,
     )
     cdef MetricKind kind = tree_kind(tree)
     outing.counts_boxes = outing.is_exact and outing.goal == COUNT and visibility == NULL and not tree.has_balls
+    outing.hides_lanes = visibility != NULL and (
+        visibility.allowed != NULL or not (outing.is_exact and has_podium(batch.collectors))
+    )
     if not outing.is_exact:
         outing.is_slow = tree.width >= PARTIAL_SUMS
         ready_points(searcher, walks, batch.count, &worker.scratch)

@@ -164,7 +164,7 @@ cdef inline void take_walks(const TreeTerm* term, const Outing* outing, Walk* wa
     cdef Py_ssize_t i, leaves, left = count, rows = 0
     if outing.worker.scratch.exhausted:
         return
-    go_down(term, outing, walks, count, outing.tree.levels - 1 if settles_entries(outing) else 0)
+    go_down(term, outing, walks, count, outing.tree.levels - 1 if outing.counts_boxes else 0)
     for i in range(count):
         active[i] = walks + i
     while True:

@@ -110,15 +110,16 @@ cdef inline always_inlined insert_all(const Pairs* podium, Py_ssize_t places, En
 cdef inline bint seat_by_rank(
     const Pairs* podium, Py_ssize_t places, Entrants entrants, const int32_t* ranks
 ) noexcept nogil:
-    """Fill an empty podium with as many entrants, whose ranks are below that number. False if two share one."""
-    cdef uint64_t seated = 0
-    cdef Py_ssize_t _place
+    """Fill an empty podium with as many entrants, one for each rank. False if their keys are then out of order."""
+    cdef Py_ssize_t place
+    cdef int64_t is_misordered = 0
     cdef int lane
     store(podium.keys + (places - 1 & -F64_LANES), splat_i64(INT64_MAX))
     store(podium.rows + (places - 1 & -F64_LANES), splat_i64(INT64_MAX))
-    for _place in range(places):
+    for place in range(places):
         lane = lowest_bit(entrants.mask)
         podium.keys[ranks[lane]], podium.rows[ranks[lane]] = entrants.keys[lane], entrants.rows[lane]
-        seated |= <uint64_t>1 << ranks[lane]
         entrants.mask &= entrants.mask - 1
-    return count_wide_bits(seated) == places
+    for place in range(1, places):
+        is_misordered |= podium.keys[place] < podium.keys[place - 1]
+    return not is_misordered

@@ -11,7 +11,8 @@ So one pass of vectors bounds all eight. A leaf is one or more blocks of 32 poin
 
     a block:      | x * 32 | y * 32 | ...
 
-and ``row_numbers`` says which row each slot holds. ``blocks`` views the first block as a matrix.
+and ``row_numbers`` says which row each slot holds. Within a leaf they ascend, so of two equally near rows the
+first lane wins. ``blocks`` views the first block as a matrix.
 """
 
 from libc.stdint cimport uint16_t
