@@ -41,6 +41,21 @@ cdef struct Outing:
     bint counts_boxes  # a box wholly within the radius is counted without a visit
     bint hides_lanes  # a podium sheds late copies as ties, sooner than each could be looked up
 
+# What the walks' loops may take as constant. Plain trees are KD-trees without periods, whose entries are never settled.
+cdef struct PlainPlane:
+    char unused
+
+cdef struct PlainSpace:
+    char unused
+
+cdef struct AnyTree:
+    char unused
+
+ctypedef fused Terrain:
+    PlainPlane
+    PlainSpace
+    AnyTree
+
 # One query's way through a tree. It has one open node at each level.
 cdef struct Walk:
     const double* spot
@@ -65,8 +80,11 @@ cdef struct Catch:
     unsigned mask
 
 
-cdef inline Spot spot_of(const Tree* tree, const Walk* walk) noexcept nogil:
-    return Spot(walk.spot, tree.width, periods_of(tree))
+cdef inline Spot spot_in(const Terrain* terrain, const Tree* tree, const double* values) noexcept nogil:
+    if Terrain is AnyTree:
+        return Spot(values, tree.width, periods_of(tree))
+    else:
+        return Spot(values, 2 if Terrain is PlainPlane else 3, NULL)
 
 
 cdef inline double filter_bound(const Tree* tree, const Walk* walk) noexcept nogil:
@@ -267,34 +285,41 @@ cdef inline Py_ssize_t screen_blocks(
 
 
 cdef inline never_inlined scan_leaves(
-    const TreeTerm* term, const Outing* outing, Walk** arrived, Py_ssize_t arrivals, Walk** spare, Catch* catches,
-    f64v* sums,
+    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Walk** arrived, Py_ssize_t arrivals,
+    Walk** spare, Catch* catches, f64v* sums,
 ) noexcept nogil:
     """Each walk's entry is a leaf."""
-    cdef Walk** walks = spare if outing.screens_blocks else arrived
+    cdef bint screens_blocks = Terrain is AnyTree and outing.screens_blocks
+    cdef Walk** walks = spare if screens_blocks else arrived
     cdef const Tree* tree = outing.tree
+    cdef const int32_t* row_numbers = tree.row_numbers
     cdef Py_ssize_t i, offset, slot, caught, count = arrivals
     cdef Py_ssize_t leaf_size = tree.leaf_size, rows = tree.searcher.rows.rows
-    cdef Spot spot = Spot(NULL, tree.width, periods_of(tree))
+    cdef Spot spot = spot_in(terrain, tree, NULL)
     cdef Matrix blocks = tree.blocks
-    cdef f64v* block_sums
+    cdef f64v[BLOCK_VECTORS] block_sums
     cdef unsigned mask
+    cdef Walk* walk
+    cdef int v
     for offset from 0 <= offset < leaf_size by LEAF_BLOCK:
         caught = 0
-        if outing.screens_blocks:
+        if screens_blocks:
             count = screen_blocks(term, tree, arrived, arrivals, offset, spare)
         for i in range(count):
-            slot, spot.values = walks[i].entry * leaf_size + offset, walks[i].spot
-            block_sums = sums + caught * BLOCK_VECTORS
+            walk = walks[i]
+            slot, spot.values = walk.entry * leaf_size + offset, walk.spot
             if slot >= rows:
                 continue
             if blocks.data == NULL:
-                memset(block_sums, 0, LEAF_BLOCK * sizeof(double))
+                memset(block_sums, 0, sizeof(block_sums))
             else:
-                sums_to_block(term, spot, blocks.dtype, block_at(tree, slot), block_sums)
-            mask = lanes_at_most(BLOCK_VECTORS, block_sums, walks[i].bound)
-            mask &= UINT32_MAX >> max(slot + LEAF_BLOCK - rows, 0)
-            catches[caught] = Catch(walks[i], tree.row_numbers + slot, mask)
-            prefetch_span(<const char*>(tree.row_numbers + slot), LEAF_BLOCK * sizeof(int32_t))
+                sums_to_block(term, spot, blocks.dtype, blocks.data + slot * spot.width * blocks.itemsize, block_sums)
+            mask = lanes_at_most(BLOCK_VECTORS, block_sums, walk.bound)
+            if slot + LEAF_BLOCK > rows:
+                mask &= UINT32_MAX >> slot + LEAF_BLOCK - rows
+            for v in range(BLOCK_VECTORS):
+                sums[caught * BLOCK_VECTORS + v] = block_sums[v]
+            catches[caught] = Catch(walk, row_numbers + slot, mask)
+            prefetch_span(<const char*>(row_numbers + slot), LEAF_BLOCK * sizeof(int32_t))
             caught += mask != 0
         take_catches(outing, catches, sums, caught)

@@ -4,8 +4,8 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from algorithms.tree_leaves cimport Outing, Walk, follow_limit, spot_of
-from algorithms.tree_walk cimport bound_entries, entries_of, find_first_entry, take_walks
+from algorithms.tree_leaves cimport AnyTree, Outing, PlainPlane, PlainSpace, Walk, follow_limit, spot_in
+from algorithms.tree_walk cimport bound_entries, find_first_entry, settles_entries, take_walks
 from kernels.collector cimport COUNT, conclude, has_podium
 from kernels.exact cimport make_point, point_scratch_bytes
 from kernels.frame cimport write_image
@@ -13,9 +13,10 @@ from kernels.mapping cimport blur_of, mapped
 from kernels.matrix cimport FLOAT32, UINT8, Matrix
 from kernels.metric cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, MINKOWSKI, MetricKind
 from kernels.reading cimport prefetch_row, read_rows, write_floats
+from kernels.regions cimport Spot
 from kernels.sums cimport PARTIAL_SUMS, has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
-from kernels.tree_layout cimport BRANCH_VECTORS, node_at, periods_of, tree_kind
+from kernels.tree_layout cimport BRANCH_VECTORS, entries_of, floor_of, node_at, periods_of, tree_kind
 from kernels.types cimport BRANCHES, Batch, Searcher, Tree, Visibility, hides_rows
 from kernels.worker cimport Arena, Worker, padded, take, take_zeroed
 from platform.simd cimport f64v
@@ -109,6 +110,7 @@ cdef inline void search_tree(const Searcher* searcher, const Batch* batch, Worke
     outing.hides_lanes = visibility != NULL and (
         visibility.allowed != NULL or not (outing.is_exact and has_podium(batch.collectors))
     )
+    cdef bint is_plain = kind == EUCLIDEAN and not (tree.has_balls or periods_of(tree) or settles_entries(&outing))
     if not outing.is_exact:
         outing.is_slow = tree.width >= PARTIAL_SUMS
         ready_points(searcher, walks, batch.count, &worker.scratch)
@@ -118,14 +120,18 @@ cdef inline void search_tree(const Searcher* searcher, const Batch* batch, Worke
         if outing.counts_boxes and walks[i].collector.own_row >= 0:  # it is sure to be counted, so discount it
             walks[i].collector.own_row = walks[i].collector.accepted = -1
         follow_limit(&outing, walks + i)
-    if kind == EUCLIDEAN:
-        take_walks(<Squares*>NULL, &outing, walks, batch.count)
+    if is_plain and tree.width == 2:
+        take_walks(<Squares*>NULL, <PlainPlane*>NULL, &outing, walks, batch.count)
+    elif is_plain and tree.width == 3:
+        take_walks(<Squares*>NULL, <PlainSpace*>NULL, &outing, walks, batch.count)
+    elif kind == EUCLIDEAN:
+        take_walks(<Squares*>NULL, <AnyTree*>NULL, &outing, walks, batch.count)
     elif kind == MANHATTAN:
-        take_walks(<Gaps*>NULL, &outing, walks, batch.count)
+        take_walks(<Gaps*>NULL, <AnyTree*>NULL, &outing, walks, batch.count)
     elif kind == CHEBYSHEV:
-        take_walks(<LargestGap*>NULL, &outing, walks, batch.count)
+        take_walks(<LargestGap*>NULL, <AnyTree*>NULL, &outing, walks, batch.count)
     else:
-        take_walks(<Mismatches*>NULL, &outing, walks, batch.count)
+        take_walks(<Mismatches*>NULL, <AnyTree*>NULL, &outing, walks, batch.count)
     if not has_podium(batch.collectors):
         for i in range(batch.count):
             conclude(batch.collectors + i, worker)
@@ -140,6 +146,7 @@ cdef inline void locate_in_tree(
     cdef Py_ssize_t i
     cdef f64v[BRANCH_VECTORS] nearness
     cdef f64v[BRANCH_VECTORS] least
+    cdef Spot spot = spot_in(<AnyTree*>NULL, tree, NULL)
     cdef const double* node
     cdef int level, lane
     if walks == NULL:
@@ -148,6 +155,7 @@ cdef inline void locate_in_tree(
     for level in range(tree.levels - 1, 0, -1):
         for i in range(queries.rows):
             node = node_at(tree, level, buckets[i])
-            bound_entries(<Squares*>NULL, tree.has_balls, spot_of(tree, walks + i), node, nearness, least)
-            find_first_entry(nearness, entries_of(tree, level, buckets[i]), &lane)
+            spot.values = walks[i].spot
+            bound_entries(<Squares*>NULL, tree.has_balls, spot, node, nearness, least)
+            find_first_entry(nearness, entries_of(floor_of(tree, level), buckets[i]), &lane)
             buckets[i] = buckets[i] * BRANCHES + lane

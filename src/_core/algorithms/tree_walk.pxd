@@ -8,13 +8,16 @@ processor overlaps the waits of several walks.
 Near queries that come together find the same nodes and leaves in the cache.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from algorithms.tree_leaves cimport Catch, Outing, Walk, scan_leaves, spot_of
+from algorithms.tree_leaves cimport AnyTree, Catch, Outing, Terrain, Walk, scan_leaves, spot_in
 from kernels.collector cimport NEAREST
 from kernels.mapping cimport exact_rounding
 from kernels.regions cimport Spot, TreeTerm, find_least_lane, lanes_at_most, sums_to_balls, sums_to_boxes
-from kernels.tree_layout cimport BRANCH_BITS, BRANCH_VECTORS, least_copies_at, node_at, periods_of, rows_under
+from kernels.tree_layout cimport (
+    BRANCH_BITS, BRANCH_VECTORS, Floor, entries_of, floor_of, least_copies_at, node_at, rows_under, size_of_node,
+)
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
 from kernels.worker cimport take
 from platform.simd cimport always_inlined, f64v, lowest_bit, never_inlined
@@ -34,10 +37,6 @@ cdef inline always_inlined bound_entries(
         sums_to_boxes(term, False, spot, node, nearness)
 
 
-cdef inline unsigned entries_of(const Tree* tree, int level, Py_ssize_t node) noexcept nogil:
-    return (1u << min(tree.entries[level] - node * BRANCHES, <Py_ssize_t>BRANCHES)) - 1
-
-
 cdef inline bint settles_entries(const Outing* outing) noexcept nogil:
     return outing.counts_boxes or (outing.visibility != NULL and outing.visibility.earlier_copies != NULL)
 
@@ -54,7 +53,7 @@ cdef inline unsigned settle_entries(
     cdef unsigned settled = 0
     cdef int lane
     if outing.counts_boxes:
-        sums_to_boxes(term, True, spot_of(tree, walk), node_at(tree, level, node), greatest)
+        sums_to_boxes(term, True, spot_in(<AnyTree*>NULL, tree, walk.spot), node_at(tree, level, node), greatest)
         settled = lanes_at_most(BRANCH_VECTORS, greatest, walk.bound * (1 - 2 * exact_rounding(tree.width))) & mask
         if settled:
             for lane in range(BRANCHES):
@@ -66,16 +65,17 @@ cdef inline unsigned settle_entries(
 
 
 cdef inline always_inlined open_node(
-    const TreeTerm* term, const Outing* outing, Spot spot, Walk* walk, int level, Py_ssize_t node
+    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Floor floor, Walk* walk, unsigned* mask
 ) noexcept nogil:
-    cdef const Tree* tree = outing.tree
-    cdef unsigned mask = entries_of(tree, level, node)
-    cdef int place = level * BRANCH_VECTORS
-    spot.values, walk.open_nodes[level] = walk.spot, <int32_t>node
-    bound_entries(term, tree.has_balls, spot, node_at(tree, level, node), walk.nearness + place, walk.least + place)
-    if settles_entries(outing):
-        mask = settle_entries(term, outing, walk, level, node, mask)
-    walk.unvisited |= <uint64_t>mask << level * BRANCHES
+    """The one below the walk's entry. The mask gets those of its entries that need a visit."""
+    cdef bint has_balls = Terrain is AnyTree and outing.tree.has_balls
+    cdef Spot spot = spot_in(terrain, outing.tree, walk.spot)
+    cdef Py_ssize_t node = walk.entry, place = floor.level * BRANCH_VECTORS
+    cdef const double* bounds = floor.nodes + node * size_of_node(spot.width, has_balls)
+    mask[0], walk.open_nodes[floor.level] = entries_of(floor, node), <int32_t>node
+    bound_entries(term, has_balls, spot, bounds, walk.nearness + place, walk.least + place)
+    if Terrain is AnyTree and settles_entries(outing):
+        mask[0] = settle_entries(term, outing, walk, floor.level, node, mask[0])
 
 
 cdef inline always_inlined find_first_entry(const f64v* nearness, unsigned mask, int* lane) noexcept nogil:
@@ -87,36 +87,45 @@ cdef inline always_inlined find_first_entry(const f64v* nearness, unsigned mask,
         find_least_lane(nearness, mask, lane)
 
 
+cdef inline void enter(Walk* walk, int level, int lane) noexcept nogil:
+    walk.unvisited &= ~(<uint64_t>1 << level * BRANCHES + lane)
+    walk.entry = walk.open_nodes[level] * BRANCHES + lane
+
+
 cdef inline never_inlined go_down(
-    const TreeTerm* term, const Outing* outing, Walk* walks, Py_ssize_t count, int lowest_level
+    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Walk* walks, Py_ssize_t count, int lowest_level
 ) noexcept nogil:
     """The first waves, in which nothing can be ruled out yet: from the root, by the nearest entries."""
-    cdef Spot spot = spot_of(outing.tree, walks)
     cdef Py_ssize_t i
+    cdef unsigned mask
+    cdef Floor floor
     cdef Walk* walk
     cdef int level, lane
     for i in range(count):
         walks[i].entry = walks[i].unvisited = 0
     for level in range(outing.tree.levels - 1, lowest_level - 1, -1):
+        floor = floor_of(outing.tree, level)
         for i in range(count):
-            open_node(term, outing, spot, walks + i, level, walks[i].entry)
-        if level > lowest_level:
-            for i in range(count):
-                walk = walks + i
-                find_first_entry(
-                    walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
-                )
-                walk.unvisited ^= <uint64_t>1 << level * BRANCHES + lane
-                walk.entry = walk.entry * BRANCHES + lane
+            open_node(term, terrain, outing, floor, walks + i, &mask)
+            walks[i].unvisited |= <uint64_t>mask << level * BRANCHES
+        for i in range(count if level > lowest_level else 0):
+            walk = walks + i
+            find_first_entry(
+                walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
+            )
+            enter(walk, level, lane)
 
 
 cdef inline never_inlined open_nodes(
-    const TreeTerm* term, const Outing* outing, Walk** walks, Py_ssize_t count
+    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Walk** walks, Py_ssize_t count
 ) noexcept nogil:
-    cdef Spot spot = Spot(NULL, outing.tree.width, periods_of(outing.tree))
     cdef Py_ssize_t i
+    cdef Floor floor
+    cdef unsigned mask
     for i in range(count):
-        open_node(term, outing, spot, walks[i], walks[i].level - 1, walks[i].entry)
+        floor = floor_of(outing.tree, walks[i].level - 1)
+        open_node(term, terrain, outing, floor, walks[i], &mask)
+        walks[i].unvisited |= <uint64_t>mask << floor.level * BRANCHES
 
 
 cdef inline Py_ssize_t drop_finished(const Tree* tree, Walk** walks, Py_ssize_t count) noexcept nogil:
@@ -150,31 +159,35 @@ cdef inline Py_ssize_t pick_entries(
             find_least_lane(
                 walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
             )
-        walk.unvisited ^= <uint64_t>1 << level * BRANCHES + lane
-        walk.level, walk.entry = level, walk.open_nodes[level] * BRANCHES + lane
+        enter(walk, level, lane)
+        walk.level = level
         walk.collector.effort += level == 0
         leaves += level == 0
     return leaves
 
 
-cdef inline void take_walks(const TreeTerm* term, const Outing* outing, Walk* walks, Py_ssize_t count) noexcept nogil:
+cdef inline void take_walks(
+    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Walk* walks, Py_ssize_t count
+) noexcept nogil:
     cdef Walk** active = <Walk**>take(&outing.worker.scratch, 3 * count * sizeof(Walk*))
     cdef Catch* catches = <Catch*>take(&outing.worker.scratch, count * sizeof(Catch))
     cdef f64v* sums = <f64v*>take(&outing.worker.scratch, count * LEAF_BLOCK * sizeof(double))
     cdef Py_ssize_t i, leaves, left = count, rows = 0
     if outing.worker.scratch.exhausted:
         return
-    go_down(term, outing, walks, count, outing.tree.levels - 1 if outing.counts_boxes else 0)
+    go_down(term, terrain, outing, walks, count, outing.tree.levels - 1 if outing.counts_boxes else 0)
     for i in range(count):
         active[i] = walks + i
-    while True:
+    if walks.bound < INFINITY or settles_entries(outing):
         left = drop_finished(outing.tree, active, left)
+    while left:
         rows += left * outing.tree.leaf_size
-        if left == 0 or (rows > ROWS_PER_POLL and outing.worker.should_stop(outing.worker)):
+        if rows > ROWS_PER_POLL and outing.worker.should_stop(outing.worker):
             return
         rows *= rows <= ROWS_PER_POLL
         leaves = pick_entries(outing.goal == NEAREST, active, left, active + count, active + 2 * count)
         if leaves < left:
-            open_nodes(term, outing, active + 2 * count, left - leaves)
+            open_nodes(term, terrain, outing, active + 2 * count, left - leaves)
         if leaves > 0:
-            scan_leaves(term, outing, active + count, leaves, active + 2 * count, catches, sums)
+            scan_leaves(term, terrain, outing, active + count, leaves, active + 2 * count, catches, sums)
+        left = drop_finished(outing.tree, active, left)

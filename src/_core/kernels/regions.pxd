@@ -62,7 +62,7 @@ cdef inline always_inlined loop_over_points(
     cdef Py_ssize_t first = 0, whole = spot.width & -PARTIAL_SUMS
     cdef int v
     for v in range(vectors):
-        totals[v] = half_total[v] = splat_f64(0)
+        totals[v], half_total[v] = splat_f64(-0.0), splat_f64(0)  # adding to -0.0 takes no instruction
     while first < min(whole, <Py_ssize_t>PARTIAL_SUMS):  # two partial sums at a time
         for v in range(vectors):
             even[v] = odd[v] = splat_f64(0)
@@ -125,19 +125,19 @@ cdef inline always_inlined loop_over_boxes(
 ) noexcept nogil:
     """The least, or the greatest, that any point of each box can have."""
     cdef f64v[BRANCHES] totals
-    cdef f64v below, above, gap
+    cdef f64v value, low, high, gap
     cdef Py_ssize_t j
     cdef int v, vectors = BRANCHES // F64_LANES
     for v in range(vectors):
-        totals[v] = splat_f64(0)
+        totals[v] = splat_f64(-0.0)
     for j in range(spot.width):
         for v in range(vectors):
-            below = load_f64(node + 2 * j * BRANCHES + v * F64_LANES) - splat_f64(spot.values[j])
-            above = splat_f64(spot.values[j]) - load_f64(node + (2 * j + 1) * BRANCHES + v * F64_LANES)
-            gap = -min_f64(below, above) if farthest else max_f64(max_f64(below, above), splat_f64(0))
+            value, low = splat_f64(spot.values[j]), load_f64(node + 2 * j * BRANCHES + v * F64_LANES)
+            high = load_f64(node + (2 * j + 1) * BRANCHES + v * F64_LANES)
+            gap = max_f64(value - low, high - value) if farthest else value - min_f64(max_f64(value, low), high)
             if spot.periods != NULL and not farthest:  # or the other way round, to the far side
-                gap = min_f64(gap, splat_f64(spot.periods[j]) + min_f64(below, above))
-            totals[v] = add_gap(term, totals[v], gap)
+                gap = min_f64(absolute(gap), splat_f64(spot.periods[j]) + min_f64(low - value, value - high))
+            totals[v] = add_term_quickly(term, totals[v], gap, splat_f64(0))
     for v in range(vectors):
         sums[v] = totals[v]
 

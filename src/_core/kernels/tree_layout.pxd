@@ -29,13 +29,32 @@ cdef enum:
     BLOCK_VECTORS = LEAF_BLOCK // F64_LANES
     GREATEST_POWER_BY_SQUARES = 4  # Minkowski: above it the largest gap is the tighter bound
 
+# One level, as a loop holds it in registers.
+cdef struct Floor:
+    int level
+    const double* nodes
+    Py_ssize_t entries
+
+
+cdef inline Py_ssize_t size_of_node(Py_ssize_t width, bint has_balls) noexcept nogil:
+    return BRANCHES * (width + 1 if has_balls else 2 * width)
+
 
 cdef inline Py_ssize_t node_size(const Tree* tree) noexcept nogil:
-    return BRANCHES * (tree.width + 1 if tree.has_balls else 2 * tree.width)
+    return size_of_node(tree.width, tree.has_balls)
 
 
 cdef inline double* node_at(const Tree* tree, int level, Py_ssize_t node) noexcept nogil:
     return tree.nodes + (tree.first_node[level] + node) * node_size(tree)
+
+
+cdef inline Floor floor_of(const Tree* tree, int level) noexcept nogil:
+    return Floor(level, node_at(tree, level, 0), tree.entries[level])
+
+
+cdef inline unsigned entries_of(Floor floor, Py_ssize_t node) noexcept nogil:
+    """A bit for each."""
+    return (1u << min(floor.entries - node * BRANCHES, <Py_ssize_t>BRANCHES)) - 1
 
 
 cdef inline double* entry_at(const Tree* tree, int level, Py_ssize_t entry) noexcept nogil:
