@@ -5,8 +5,10 @@ never chosen: its looser bounds lose to one of the other two on every benchmark.
 """
 
 import math
+from typing import Any
 
 from nearwise import _config
+from nearwise._arrays import Array
 from nearwise._core import engine_search
 from nearwise._metrics import Kind
 from nearwise.indexes._scan import Scan, is_coded
@@ -19,9 +21,12 @@ _SAMPLE_ROWS = 2048
 _TRIALS = 32
 _FIRST_TRIALS = 4  # which spare the rest where a tree is hopeless
 _TRIAL_K = 8
-_LEAST_LEAVES = 8  # that a query reaches
+_LEAST_LEAVES = 8  # that a query reaches, unless that is over a quarter of them
 _DOUBT = 2  # how far a sample's forecast may be off
 _CACHED_BYTES = 8 << 20
+_LEAST_TRIED_ROWS = 256
+_QUERIES_UNTIL_TRIAL = 800  # a small index tries a tree in the time that it scans for half as many
+_QUERIES_PER_CALL = 24  # that each call counts for besides: until the choice, calls take no shortcut
 
 
 def choose_source(stock: Stock, leaf_size: int | None) -> Source:
@@ -31,16 +36,52 @@ def choose_source(stock: Stock, leaf_size: int | None) -> Source:
     if columns <= _ALWAYS_TREE_COLUMNS:
         return Tree(stock, "kd_tree", leaf_size)
     scan_cost, has_blocks = _scan_cost(stock), columns < NARROW_COLUMNS
-    could_win = count > _SAMPLE_ROWS and _tree_cost(stock, LEAF_BLOCK, has_blocks, _LEAST_LEAVES) < 0.8 * scan_cost
-    if could_win and (count < 4 * _SAMPLE_ROWS or _is_forecast_under(stock, (_DOUBT if has_blocks else 1) * scan_cost)):
-        tree = Tree(stock, "kd_tree", leaf_size)
-
-        def cost(trials: int) -> float:
-            return _tree_cost(stock, tree.leaf_size, tree.has_blocks, _leaves_reached(tree, stock, trials))
-
-        if cost(_FIRST_TRIALS) < 2 * _DOUBT * scan_cost and cost(_TRIALS) < scan_cost:
-            return tree
+    least_leaves = min(_LEAST_LEAVES, count / LEAF_BLOCK / 4)
+    if count < _LEAST_TRIED_ROWS or _tree_cost(stock, LEAF_BLOCK, has_blocks, least_leaves) >= 0.8 * scan_cost:
+        return Scan(stock)
+    if count <= _SAMPLE_ROWS:
+        return _Postponed(stock, leaf_size)
+    if count < 4 * _SAMPLE_ROWS or _is_forecast_under(stock, (_DOUBT if has_blocks else 1) * scan_cost):
+        return _winning_tree(stock, leaf_size) or Scan(stock)
     return Scan(stock)
+
+
+class _Postponed:
+    """A small index, which scans until it has had enough queries to repay trying a tree, or is asked its choice."""
+
+    def __init__(self, stock: Stock, leaf_size: int | None) -> None:
+        self._stock, self._leaf_size, self._queries, self._has_chosen = stock, leaf_size, 0, False
+        self._source: Source = Scan(stock)
+
+    def _choose(self) -> Source:
+        if not self._has_chosen:
+            self._source = _winning_tree(self._stock, self._leaf_size) or self._source
+            self._has_chosen = True
+        return self._source
+
+    @property
+    def algorithm(self) -> str:
+        return self._choose().algorithm
+
+    @property
+    def final(self) -> "engine_search.Searcher | None":
+        return self._source.final if self._has_chosen else None
+
+    def searcher_for(self, queries: int) -> "engine_search.Searcher":
+        self._queries += queries + _QUERIES_PER_CALL
+        return (self._choose() if self._queries >= _QUERIES_UNTIL_TRIAL else self._source).searcher_for(queries)
+
+    def stored(self) -> tuple[dict[str, Any] | None, dict[str, Array]]:
+        return self._choose().stored()
+
+
+def _winning_tree(stock: Stock, leaf_size: int | None) -> Tree | None:
+    tree, scan_cost = Tree(stock, "kd_tree", leaf_size), _scan_cost(stock)
+
+    def cost(trials: int) -> float:
+        return _tree_cost(stock, tree.leaf_size, tree.has_blocks, _leaves_reached(tree, stock, trials))
+
+    return tree if cost(_FIRST_TRIALS) < 2 * _DOUBT * scan_cost and cost(_TRIALS) < scan_cost else None
 
 
 def _scan_cost(stock: Stock) -> float:

@@ -57,7 +57,8 @@ def to_store(
 
 
 class Source(Protocol):
-    algorithm: str
+    @property
+    def algorithm(self) -> str: ...
 
     @property
     def final(self) -> "engine_search.Searcher | None":
