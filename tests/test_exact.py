@@ -178,6 +178,17 @@ def test_rows_that_get_a_basis(noise, options, rng, monkeypatch):
     assert np.linalg.norm(bases[0].astype(float), 2) < 1
 
 
+@pytest.mark.parametrize("spread", [1e-1, 1e-3, 1e-5])
+def test_close_neighbours_far_from_the_centre_under_a_basis(spread, rng, monkeypatch):
+    """Their distances are small beside the rounding of their projections."""
+    directions = np.linalg.qr(gaussian(rng, 160, 63))[0].T
+    basis = (directions * (1 - 1e-6)).astype(np.float32)
+    monkeypatch.setattr(_scan, "find_basis", lambda *given: basis)
+    spots = gaussian(rng, 300, 63)[rng.integers(0, 300, 3100)]
+    X, Q = np.split((spots + spread * gaussian(rng, 3100, 63)) @ directions, [3000])
+    assert_exact(screened(X), rank(X, Q), Q)
+
+
 @given(problems(most_columns=150), st.sampled_from(CODED_METRICS), st.floats(0, 1), st.booleans())
 def test_any_basis_gives_the_same_answers(problem, options, share, is_principal):
     X, Q = problem

@@ -253,6 +253,17 @@ def test_centres_may_be_replaced():
         model.predict(column(1))
 
 
+@pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf, -1e200])
+@pytest.mark.parametrize("rows", [1, 40])
+def test_any_bad_value_among_many_wide_centres_is_refused(value, rows, rng):
+    X = rng.random((300, 600))
+    model = nw.KMeans(300, init=X, max_iter=1).fit(X)
+    assert model.predict(X[-rows:]).tolist() == list(range(300 - rows, 300))
+    model.cluster_centers_[299, 599] = value
+    with pytest.raises(ValueError, match=r"cluster_centers_ has .* at row 299, column 599"):
+        model.predict(X[:rows])
+
+
 @pytest.mark.parametrize("far", [1e9, 1e20])
 def test_a_distant_majority_costs_the_others_nothing(far):
     model = nw.KMeans(3, random_state=0).fit(column(*[far] * 98, 0.1, 5.3))

@@ -17,7 +17,7 @@ from nearwise.cluster._plan import Form
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearwise.ConvergenceWarning")
 
-# The form, a tree's unsorted rows, the groups of centres, and the bytes for records.
+# The form, a tree's unsorted rows, the groups of centres (None for one each), and the bytes for records.
 PATHS = {
     "blocks": (Form.EXACT_BLOCKS, None, 1, 1),
     "tree": (Form.EXACT_BLOCKS, 0, 1, 1),
@@ -26,6 +26,8 @@ PATHS = {
     "grouped floats": (Form.FLOAT_RECORDS, None, 4, 1 << 30),
     "codes": (Form.CODE_RECORDS, None, 1, 1 << 30),
     "grouped codes": (Form.CODE_RECORDS, None, 7, 1 << 30),
+    "floats, each centre bounded": (Form.FLOAT_RECORDS, None, None, 1 << 30),
+    "codes, each centre bounded": (Form.CODE_RECORDS, None, None, 1 << 30),
     "codes made on demand": (Form.CODE_RECORDS, None, 3, 5000),
 }
 
@@ -39,6 +41,8 @@ def force(patch, path):
 
     def choose_groups(form, count, centres):
         order = np.random.default_rng(0).permutation(len(centres)).astype(np.int32)
+        if groups is None:
+            return None, len(centres)
         return (None, 1) if form == Form.EXACT_BLOCKS or groups == 1 else (order, groups)
 
     patch.setattr(_plan, "choose_form", choose_form)

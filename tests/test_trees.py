@@ -137,6 +137,28 @@ def test_awkward_rows_are_still_pruned(name, tree_type, rng):
     assert engine_search.leaves_scanned(tree_type(X)._holding.tiers[0].source.final, X[1::500], 10, None) < 100 * 60
 
 
+def test_flags_spoil_no_splits(rng):
+    X = np.c_[np.eye(8)[rng.integers(0, 8, 30_000)], rng.random((30_000, 2)) / 4]
+    assert engine_search.leaves_scanned(nw.KDTree(X)._holding.tiers[0].source.final, X[:100], 10, None) < 100 * 8
+
+
+@pytest.mark.parametrize("tree_type", TREES)
+def test_each_leaf_lists_its_rows_in_order(tree_type, rng):
+    """Ties within a leaf are broken by that order."""
+    X = np.c_[rng.integers(0, 3, (6400, 3)), rng.random(6400)]
+    leaves = tree_type(X)._holding.tiers[0].source.final.row_numbers().reshape(-1, 32)
+    assert (np.diff(leaves) > 0).all()
+
+
+@pytest.mark.parametrize(("spread", "algorithm"), [(0.01, "kd_tree"), (100, "brute")])
+def test_a_small_index_answers_alike_before_and_after_its_choice(spread, algorithm, rng):
+    X, Q = np.split(gaussian(rng, 40, 24)[rng.integers(0, 40, 1800)] + spread * gaussian(rng, 1800, 24), [1500])
+    index, ranking = nw.Index(X), rank(X, Q)
+    for _ in range(4):
+        assert_exact(index, ranking, Q, [5])
+    assert index.algorithm == nw.Index(X).algorithm == algorithm
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
 @pytest.mark.parametrize("scale", [1e-24, 1, 1e19])
 def test_float32_screen_of_blocks_keeps_rows_on_the_radius(level, rng, metric, scale):

@@ -1,12 +1,9 @@
-from typing import Any
-
 import numpy as np
 from nearwise._core.engine_points import PointSet
 from nearwise._core.engine_search import _Floats, _Progress
 from numpy.typing import NDArray
 
 def nearest_centres(source: PointSet, centres: _Floats, checks_rows: bool) -> tuple[NDArray[np.int32] | None, int]: ...
-def label_few(kernels: object, rows: NDArray[Any], centres: object) -> NDArray[np.int32] | None: ...
 
 class Lloyd:
     centres: _Floats

@@ -5,8 +5,8 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcmp, memcpy
 
-from boundary.assigning cimport Assigning, assign_all, assign_once, has_ordinary_values, label_slots_for, plan_assigning
-from boundary.buffers cimport allocate, data_of, data_of_new, view, view_plain_floats
+from boundary.assigning cimport Assigning, assign_all, assign_once, label_slots_for, plan_assigning
+from boundary.buffers cimport allocate, data_of
 from boundary.clustering cimport codebook_bytes, codebook_in, cycles_per_point, points_in
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Crew, Pool, import_pool
@@ -14,7 +14,6 @@ from kernels.cluster_types cimport (
     EXACT_BLOCKS, MASS, WEIGHT, Assignment, Codebook, Ledger, Points, bounds_each_centre, centre_in, centre_values,
     ledger_width,
 )
-from kernels.matrix cimport Matrix
 from kernels.worker cimport PADDING, Worker, divide_up, take, take_zeroed
 from platform.atomic cimport shared_add
 
@@ -27,9 +26,7 @@ cdef enum:
     MOST_TABLE_BYTES = 24 << 20
     AVERAGED_VALUES = 1 << 15  # in one chunk
 
-cdef double FEW_CYCLES = 24000  # set by benchmarks.sweep
 cdef const Pool* pool = import_pool()
-cdef object empty = np.empty, ndarray = np.ndarray, int32 = np.dtype(np.int32)
 
 
 cdef int keep_bounds(Assignment* assignment, list owner) except -1:
@@ -75,33 +72,6 @@ def nearest_centres(source, centres, bint checks_rows):
     assigning.centres, assigning.checks_rows = <double*>data_of(centres), checks_rows
     pool.conduct(assign_once, &assigning, assigning.threads, None, NULL)
     return None if assigning.doubtful_chunks else labels, assigning.assignment.second_looks
-
-
-cdef void measure_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Assigning* assigning = <Assigning*>job
-    assigning.kernels.label_by_measuring(&assigning.assignment, 0, assigning.assignment.points.rows.rows, worker)
-
-
-def label_few(kernels, rows, centres):
-    """Without the plan, which would take longer. None unless the job is small and all its values are ordinary."""
-    cdef Assigning assigning
-    cdef Points points
-    cdef Matrix* codebook = &assigning.assignment.codebook.centres
-    points.rows = view(rows)
-    if type(centres) is not ndarray or view_plain_floats(centres, codebook) != 2:
-        return None
-    if codebook.columns != points.rows.columns:
-        return None
-    if not 0 < points.rows.rows * (8 + codebook.columns / 6.0) * codebook.rows < FEW_CYCLES:
-        return None
-    cdef const Kernels* table = kernels_in(kernels)
-    if not (has_ordinary_values(table, points.rows) and has_ordinary_values(table, codebook[0])):
-        return None
-    labels = empty(points.rows.rows, int32)
-    assigning.kernels, assigning.assignment.points = table, &points
-    assigning.assignment.labels = <int32_t*>data_of_new(labels)
-    pool.run_briefly(measure_chunk, &assigning)
-    return labels
 
 
 cdef struct Stepping:

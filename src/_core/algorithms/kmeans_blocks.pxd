@@ -10,7 +10,6 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
-from algorithms.kmeans_direct cimport label_by_measuring
 from kernels.cluster_types cimport MOST_BLOCK_COLUMNS, Assignment, Codebook, centre_values
 from kernels.exact cimport Point, pair_key, point_scratch_bytes
 from kernels.mapping cimport exact_rounding
@@ -215,9 +214,7 @@ cdef inline void assign_blocks(
         return
     for i in range(count):
         candidates[i] = <int32_t>i
-    if assignment.points.rows.columns > MOST_BLOCK_COLUMNS:
-        label_by_measuring(assignment, start, stop, worker)
-    elif tree != NULL:
+    if tree != NULL:
         filter_centres(&descent, tree.levels - 1, 0, candidates, count)
     else:
         for i from start <= i < stop by LEAF_BLOCK:

@@ -7,8 +7,7 @@ from boundary.clustering cimport chunk_rows_for, cycles_per_point
 from boundary.table cimport Kernels
 from boundary.tasks cimport Crew
 from kernels.cluster_types cimport (
-    EXACT_BLOCKS, MOST_BLOCK_COLUMNS, RECORD_ROWS, SPAN_PLACES, Assignment, Codebook, Points, point_record_bytes,
-    span_count,
+    EXACT_BLOCKS, RECORD_ROWS, SPAN_PLACES, Assignment, Codebook, Points, point_record_bytes, span_count,
 )
 from kernels.matrix cimport Matrix, block_of, flattened, transposed
 from kernels.metric cimport key_of, two_to
@@ -118,8 +117,7 @@ cdef inline bint assign_all(Assigning* assigning, Crew* crew) noexcept nogil:
     cdef float* drift
     if assignment.points.form == EXACT_BLOCKS:
         memcpy(centres.data, assigning.centres, centres.rows * centres.columns * sizeof(double))
-        if centres.columns <= MOST_BLOCK_COLUMNS:
-            assignment.has_tiny_centres = has_tiny_values(assigning.centres, centres.rows * centres.columns)
+        assignment.has_tiny_centres = has_tiny_values(assigning.centres, centres.rows * centres.columns)
     elif not crew.run(crew, move_chunk, assigning, divide_up(places, places_per_chunk(assigning))):
         return False
     if assignment.uppers != NULL:

@@ -39,7 +39,7 @@ cdef struct Kernels:
     void (*store_point_records)(const Points*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*fill_place)(const Points*, const Codebook*, Py_ssize_t, Worker*) noexcept nogil
     void (*move_centres)(Assignment*, const double*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
-    void (*label_by_measuring)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
+    bint (*label_by_measuring)(const Matrix*, const Matrix*, int32_t*, Worker*) noexcept nogil
     void (*assign_blocks)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil
     void (*copy_slot_labels)(const Assignment*, Py_ssize_t, Py_ssize_t) noexcept nogil
     void (*assign_records)(Assignment*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil

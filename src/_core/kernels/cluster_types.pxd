@@ -11,7 +11,7 @@ from kernels.worker cimport PADDING, divide_up, padded, round_up
 
 # How points meet centres. In the order of its twin in nearwise.cluster._plan.
 cdef enum Form:
-    EXACT_BLOCKS  # a few columns, or few pairs, by the exact distance itself
+    EXACT_BLOCKS  # a few columns, by the exact distance itself
     FLOAT_RECORDS  # screened as float32 images
     CODE_RECORDS  # screened as 8-bit codes
 
@@ -97,7 +97,7 @@ cdef struct Seeding:
     double* favourite_squares  # ...whose distances are kept for its adoption
 
 cdef enum:
-    MOST_BLOCK_COLUMNS = 16  # wider points of that form are measured pair by pair
+    MOST_BLOCK_COLUMNS = 16
     SPAN_PLACES = 30  # whole tiles, with a bit each in 32
     MASS_RUN = 128
     BOUND_UNIT = 1 << 24

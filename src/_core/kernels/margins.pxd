@@ -34,7 +34,8 @@ from kernels.sums cimport sum_of_squares
 from kernels.sweep cimport CODE_HEADER_WORDS
 from kernels.terms cimport Squares
 from kernels.tile cimport (
-    FETCHED_ROWS, PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, code_tile, float_rounding, float_tile, write_panel,
+    FETCHED_ROWS, PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, code_tile, float_rounding, float_tile,
+    write_panel,
 )
 from kernels.worker cimport Worker, padded, take_zeroed
 from platform.simd cimport *

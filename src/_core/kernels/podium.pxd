@@ -111,12 +111,12 @@ cdef inline bint seat_by_rank(
     const Pairs* podium, Py_ssize_t places, Entrants entrants, const int32_t* ranks
 ) noexcept nogil:
     """Fill an empty podium with as many entrants, one for each rank. False if their keys are then out of order."""
-    cdef Py_ssize_t place
+    cdef Py_ssize_t place, _seated
     cdef int64_t is_misordered = 0
     cdef int lane
     store(podium.keys + (places - 1 & -F64_LANES), splat_i64(INT64_MAX))
     store(podium.rows + (places - 1 & -F64_LANES), splat_i64(INT64_MAX))
-    for place in range(places):
+    for _seated in range(places):
         lane = lowest_bit(entrants.mask)
         podium.keys[ranks[lane]], podium.rows[ranks[lane]] = entrants.keys[lane], entrants.rows[lane]
         entrants.mask &= entrants.mask - 1

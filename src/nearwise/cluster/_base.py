@@ -6,15 +6,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearwise import _config, _sklearn
+from nearwise import _sklearn
 from nearwise._arguments import as_bool, as_count, as_n_jobs
 from nearwise._arrays import Array
-from nearwise._core import engine_lloyd
 from nearwise._estimator import Transformer, as_samples
 from nearwise._labels import check_labels, column_labels
 from nearwise._random import Random, Seed
 from nearwise._rows import as_rows, check_values
-from nearwise.cluster._points import Arranged, Floats, Labels, Points, metric_for
+from nearwise.cluster._points import Arranged, Floats, Labels, Points, metric_for, nearest_by_pairs
 from nearwise.cluster._seeding import as_n_clusters, greedy_seeds, random_seeds, usual_trials
 from nearwise.distances import pairwise_distances
 
@@ -118,7 +117,7 @@ class BaseKMeans(Transformer):
     def predict(self, X: ArrayLike) -> Labels:
         """The number of each row's nearest centre. Of equally near ones, the lowest."""
         rows, n_jobs = self._as_known_rows(X), as_n_jobs(self.n_jobs)
-        labels = None if self._is_spherical else engine_lloyd.label_few(_config.kernels, rows, self.cluster_centers_)
+        labels = None if self._is_spherical else nearest_by_pairs(rows, self.cluster_centers_, n_jobs)
         if labels is not None:
             return labels
         return Points(rows, metric_for(self._is_spherical), n_jobs).nearest(self._centres(), unchecked=X)

@@ -32,7 +32,6 @@ _SMALL_JOB_CYCLES = 30_000  # for all points together: less than it takes to set
 _TREE_BUILD_COST = 68
 _GREATEST_CELL = 1024
 _CACHED_VALUES = 1 << 20
-_CACHED_CENTRE_VALUES = 1 << 17
 _GROUP_COST = 24  # the least that is worth a bound of its own
 _LEAST_GROUP = 12
 _MOST_GROUPS = 32
@@ -62,15 +61,6 @@ def codes_repay(looks: float, rows: Array, clusters: int, has_bounds: bool) -> b
     columns, screened = rows.shape[1], clusters * (_SCREENED_SHARE if has_bounds else 1)
     saving = screened * (_pair_cost(Form.FLOAT_RECORDS, columns) - _pair_cost(Form.CODE_RECORDS, columns))
     return looks * _look_cost(columns) < saving + _float_reading_cost(rows)
-
-
-def measuring_pays(rows: Array, clusters: int) -> bool:
-    """For one pass over wide rows: whether measuring every pair costs less than making images of rows and centres."""
-    count, columns = rows.shape
-    per_column = 1 / 6 if clusters * columns < _CACHED_CENTRE_VALUES else 1 / 2
-    measuring = count * clusters * (8 + columns * per_column) * _config.slowdown
-    screening = _SMALL_JOB_CYCLES + 4 * columns * (clusters + 32) + count * (18 + columns * (0.8 + clusters / 60))
-    return bool(columns > _MOST_BLOCK_COLUMNS and measuring < screening)
 
 
 def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) -> tuple[Form, int | None]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearwise import _config
 from nearwise._arrays import Array
-from nearwise._core import engine_frame, engine_lloyd, engine_tree
+from nearwise._core import engine_frame, engine_labels, engine_lloyd, engine_tree
 from nearwise._core.engine_points import PointSet
 from nearwise._metrics import METRICS, Metric
 from nearwise._rows import check_row_count, check_values
@@ -34,6 +34,11 @@ _LEAST_TRIED_ROWS = 8192
 
 def metric_for(is_spherical: bool) -> Metric:
     return METRICS["cosine" if is_spherical else "sqeuclidean"]
+
+
+def nearest_by_pairs(rows: Array, centres: object, n_jobs: int | None) -> Labels | None:
+    """Neither need be checked. None if either is unusual, or another way would be faster."""
+    return engine_labels.label_by_pairs(_config.kernels, rows, centres, _config.slowdown, n_jobs)
 
 
 class Points(NamedTuple):
@@ -112,8 +117,9 @@ class Points(NamedTuple):
         """Pass the data that the rows came from if their values are yet to be checked."""
         if not len(self.rows):
             return np.empty(0, np.int32)
-        measures = not self.metric.mapping and _plan.measuring_pays(self.rows, len(centres))
-        form, cell = (Form.EXACT_BLOCKS, None) if measures else self.choose_form(len(centres), 1)
+        if not self.metric.mapping and (labels := nearest_by_pairs(self.rows, centres, self.n_jobs)) is not None:
+            return labels
+        form, cell = self.choose_form(len(centres), 1)
         if unchecked is not None and (cell is not None or self.metric.mapping):
             return self.checked(unchecked, self.rows, None, bool(self.metric.mapping), self.n_jobs).nearest(centres)
         frame = None if form == Form.EXACT_BLOCKS else self.frame_of(centres)
