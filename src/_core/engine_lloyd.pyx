@@ -33,9 +33,9 @@ cdef int keep_bounds(Assignment* assignment, list owner) except -1:
     cdef Py_ssize_t place, clusters = assignment.codebook.centres.rows
     cdef Py_ssize_t slots = label_slots_for(assignment.points.rows.rows)
     cdef Py_ssize_t size = 1 if bounds_each_centre(assignment) else assignment.group_size
-    assignment.uppers = <float*>allocate(owner, (assignment.bounded + 1) * slots * sizeof(float), np.empty)
+    assignment.uppers = <float*>allocate(owner, (assignment.bound_count + 1) * slots * sizeof(float), np.empty)
     assignment.lowers, assignment.lowers_stride = assignment.uppers + slots, slots
-    assignment.drifts = <float*>allocate(owner, (clusters + assignment.bounded + PADDING) * sizeof(float), np.zeros)
+    assignment.drifts = <float*>allocate(owner, (clusters + assignment.bound_count + PADDING) * sizeof(float), np.zeros)
     assignment.group_drifts = assignment.drifts + clusters
     assignment.group_numbers = <int32_t*>allocate(owner, clusters * sizeof(int32_t), np.empty)
     for place in range(clusters):

@@ -2,10 +2,9 @@
 
 Each point keeps an upper bound on the distance to its centre, and for each group of centres a lower bound
 on the distance to the others in it (simplified Yinyang; with one group, Hamerly; with one centre in each,
-Elkan). By the triangle
-inequality, moving a centre changes those distances by at most its drift. A group whose bound is
-above the upper one cannot hold the nearest centre. The others are screened, and whatever that leaves in
-doubt is settled in kmeans_runoff.pxd.
+Elkan). By the triangle inequality, moving a centre changes those distances by at most its drift. A group
+whose bound is above the upper one cannot hold the nearest centre. The others are screened, and whatever
+that leaves in doubt is settled in kmeans_runoff.pxd.
 """
 
 from libc.float cimport FLT_MAX
@@ -85,7 +84,7 @@ cdef inline Py_ssize_t loosen_bounds(Ballot* ballot) noexcept nogil:
             )
         upper, is_any_open = upper * up, 0
         store(uppers + i, upper)
-        for group in range(assignment.bounded):
+        for group in range(assignment.bound_count):
             lowers = ballot.lowers + group * ballot.lowers_stride + i
             lower = (load_f32(lowers) - splat_f32(assignment.group_drifts[group])) * down
             store(lowers, lower)
@@ -186,7 +185,7 @@ cdef inline never_inlined bound_each_centre(
     cdef f32v low, far = splat_f32(<float>two_to(120))
     cdef Py_ssize_t place
     cdef int v
-    for place in range(ballot.assignment.bounded):
+    for place in range(ballot.assignment.bound_count):
         for v in range(PANEL_VECTORS):
             low = ballot.lows[place * PANEL_VECTORS + v]
             lowers[v] = lower_of(&lineup.margins[v], min_if_above(low, cutoffs[v], far))

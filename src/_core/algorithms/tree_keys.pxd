@@ -41,7 +41,7 @@ cdef inline f32v sampled_gaps(
 cdef inline always_inlined take_survey(
     const Sapling* sapling, const i32v* chosen, Py_ssize_t size, Py_ssize_t member, Survey* survey
 ) noexcept nogil:
-    """Of the whole sample, or of its chosen lanes. They are so many, and ``member`` is the place of one.
+    """Of the whole sample, or of its chosen lanes: ``size`` slots, of which ``member`` is one.
 
     Spread is the mean absolute deviation. Variance would favour outliers and rare flags, which no median cuts off.
     """

@@ -6,110 +6,32 @@ Otherwise they only filter, and the rows that pass are measured.
 
 from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, UINT32_MAX, int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
-from kernels.collector cimport NEAREST, Collector, Goal, keep, keep_only_k, left_out_lanes, offer
-from kernels.exact cimport Point, measure
-from kernels.frame cimport between_images
-from kernels.mapping cimport exact_rounding, reach_within
+from algorithms.tree_outing cimport AnyTree, Outing, TreeForm, Walk, follow_limit, spot_in
+from kernels.collector cimport NEAREST, Collector, keep, keep_only_k, left_out_lanes, offer
+from kernels.exact cimport measure
 from kernels.matrix cimport Matrix
-from kernels.metric cimport EUCLIDEAN, Metric, bits_of, two_to, value_of
+from kernels.metric cimport bits_of, two_to
 from kernels.podium cimport Entrants, seat_by_rank
 from kernels.reading cimport prefetch_span
 from kernels.regions cimport Spot, TreeTerm, lanes_at_most, least_rough_sums, sums_to_block
 from kernels.shortlist cimport count_for_rank
-from kernels.tree_layout cimport BLOCK_VECTORS, block_at, periods_of, tree_kind
-from kernels.types cimport LEAF_BLOCK, MOST_LEVELS, Searcher, Tree, Visibility, is_visible
+from kernels.tree_layout cimport BLOCK_VECTORS, block_at
+from kernels.types cimport LEAF_BLOCK, Searcher, Tree, Visibility, is_visible
 from kernels.vectors cimport coarse_values, kept_in_memory, lane_min, splat_element
-from kernels.worker cimport Worker
 from platform.simd cimport *
 
 
 cdef enum:
     COARSE_VECTORS = LEAF_BLOCK // F32_LANES
 
-# What the walks of one batch share.
-cdef struct Outing:
-    const Tree* tree
-    Worker* worker
-    const Visibility* visibility  # NULL if every row is visible
-    Goal goal
-    bint is_exact
-    bint is_slow  # measuring one block may take long enough to look for Ctrl-C first
-    bint screens_blocks  # the points and the queries are float32, which rules out most blocks sooner
-    bint counts_boxes  # a box wholly within the radius is counted without a visit
-    bint hides_lanes  # a podium sheds late copies as ties, sooner than each could be looked up
-
-# What the walks' loops may take as constant. Plain trees are KD-trees without periods, whose entries are never settled.
-cdef struct PlainPlane:
-    char unused
-
-cdef struct PlainSpace:
-    char unused
-
-cdef struct AnyTree:
-    char unused
-
-ctypedef fused Terrain:
-    PlainPlane
-    PlainSpace
-    AnyTree
-
-# One query's way through a tree. It has one open node at each level.
-cdef struct Walk:
-    const double* spot
-    const float* narrow_spot  # the same values, where blocks are screened
-    double bound  # no wanted row has a greater sum
-    Collector* collector
-    uint64_t unvisited  # a byte for each level, with a bit for each entry of its open node
-    f64v* least  # for each level, the least sum that each of those entries can hold
-    f64v* nearness  # and what to order them by
-    int32_t[MOST_LEVELS] open_nodes
-    int32_t entry  # to visit next...
-    int32_t level  # ...and its level
-    # Only where rows are measured:
-    Point point
-    double blur
-    double image_norm
-
 # A block in which some rows are within a walk's bound.
 cdef struct Catch:
     Walk* walk
     const int32_t* rows
     unsigned mask
-
-
-cdef inline Spot spot_in(const Terrain* terrain, const Tree* tree, const double* values) noexcept nogil:
-    if Terrain is AnyTree:
-        return Spot(values, tree.width, periods_of(tree))
-    else:
-        return Spot(values, 2 if Terrain is PlainPlane else 3, NULL)
-
-
-cdef inline double filter_bound(const Tree* tree, const Walk* walk) noexcept nogil:
-    """No wanted row has a greater sum in the tree's own metric.
-
-    A wanted row is within the reach, and so its image within ``between_images`` of the query's. Its Euclidean
-    distance is at most ``stretch`` times that. The last factor covers the rounding of the tree's sum.
-    """
-    cdef const Metric* metric = &tree.searcher.metric
-    cdef double reach
-    if tree.frame.centre == NULL:
-        reach = reach_within(metric, walk.collector.limit, 0)
-    else:
-        reach = reach_within(metric, walk.collector.limit, walk.blur) * tree.frame.scale
-        reach = between_images(reach, walk.image_norm)
-    if tree_kind(tree) == EUCLIDEAN:
-        reach = (reach * metric.stretch) * (reach * metric.stretch) + two_to(-1000)
-    return reach * (1 + 2 * exact_rounding(tree.width))
-
-
-cdef inline always_inlined follow_limit(const Outing* outing, Walk* walk) noexcept nogil:
-    if not outing.is_exact:
-        walk.bound = filter_bound(outing.tree, walk)
-    else:  # a key below 0 admits only equal rows
-        walk.bound = value_of(min(max(walk.collector.limit, 0), bits_of(INFINITY)))
 
 
 cdef inline unsigned visible_lanes(const Visibility* visibility, const int32_t* rows, unsigned mask) noexcept nogil:
@@ -178,7 +100,8 @@ cdef inline never_inlined seat_first(
     for v in range(COARSE_VECTORS):
         lanes = lane_numbers_i32() + v * F32_LANES
         is_in = f32_of_i32(splat_i32(<int32_t>catch.mask) >> lanes & 1)
-        tags = bits_of_f32(max_f32(coarse_values(keys, v), splat_f32(0))) & -LEAF_BLOCK | lanes
+        tags = bits_of_f32(max_f32(min_f32(coarse_values(keys, v), splat_f32(FLT_MAX)), splat_f32(0)))
+        tags = tags & -LEAF_BLOCK | lanes  # all finite, and all different
         scores[v] = f32_of_bits(pick_by_at_most(is_in, splat_f32(0), bits_of_f32(splat_f32(INFINITY)), tags))
         ranks[v] = splat_i32(0)
     for lane in range(LEAF_BLOCK):
@@ -234,7 +157,8 @@ cdef inline always_inlined take_catch(const Outing* outing, Catch catch, f64v* s
         return
     write_keys(sums, outing.tree)
     while catch.mask:
-        if outing.is_exact and (<uint32_t>collector.limit == 0 or outing.visibility != NULL):  # ties are likely
+        # Ties are likely among copies, and on a grid, whose sums have few digits.
+        if outing.is_exact and (outing.visibility != NULL or <uint32_t>collector.limit == 0):
             catch.mask = without_late_ties(collector, catch, sums)
         taken = catch.mask
         if outing.is_exact and collector.found.count == 0 and 1 < collector.k <= count_wide_bits(taken):
@@ -285,17 +209,17 @@ cdef inline Py_ssize_t screen_blocks(
 
 
 cdef inline never_inlined scan_leaves(
-    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Walk** arrived, Py_ssize_t arrivals,
+    const TreeTerm* term, const TreeForm* form, const Outing* outing, Walk** arrived, Py_ssize_t arrivals,
     Walk** spare, Catch* catches, f64v* sums,
 ) noexcept nogil:
     """Each walk's entry is a leaf."""
-    cdef bint screens_blocks = Terrain is AnyTree and outing.screens_blocks
+    cdef bint screens_blocks = TreeForm is AnyTree and outing.screens_blocks
     cdef Walk** walks = spare if screens_blocks else arrived
     cdef const Tree* tree = outing.tree
     cdef const int32_t* row_numbers = tree.row_numbers
     cdef Py_ssize_t i, offset, slot, caught, count = arrivals
     cdef Py_ssize_t leaf_size = tree.leaf_size, rows = tree.searcher.rows.rows
-    cdef Spot spot = spot_in(terrain, tree, NULL)
+    cdef Spot spot = spot_in(form, tree, NULL)
     cdef Matrix blocks = tree.blocks
     cdef f64v[BLOCK_VECTORS] block_sums
     cdef unsigned mask

@@ -4,7 +4,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from algorithms.tree_leaves cimport AnyTree, Outing, PlainPlane, PlainSpace, Walk, follow_limit, spot_in
+from algorithms.tree_outing cimport AnyTree, Outing, PlainTwoColumns, PlainThreeColumns, Walk, follow_limit, spot_in
 from algorithms.tree_walk cimport bound_entries, find_first_entry, settles_entries, take_walks
 from kernels.collector cimport COUNT, conclude, has_podium
 from kernels.exact cimport make_point, point_scratch_bytes
@@ -16,7 +16,7 @@ from kernels.reading cimport prefetch_row, read_rows, write_floats
 from kernels.regions cimport Spot
 from kernels.sums cimport PARTIAL_SUMS, has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
-from kernels.tree_layout cimport BRANCH_VECTORS, entries_of, floor_of, node_at, periods_of, tree_kind
+from kernels.tree_layout cimport BRANCH_VECTORS, entries_of, level_of, node_at, periods_of, tree_kind
 from kernels.types cimport BRANCHES, Batch, Searcher, Tree, Visibility, hides_rows
 from kernels.worker cimport Arena, Worker, padded, take, take_zeroed
 from platform.simd cimport f64v
@@ -121,9 +121,9 @@ cdef inline void search_tree(const Searcher* searcher, const Batch* batch, Worke
             walks[i].collector.own_row = walks[i].collector.accepted = -1
         follow_limit(&outing, walks + i)
     if is_plain and tree.width == 2:
-        take_walks(<Squares*>NULL, <PlainPlane*>NULL, &outing, walks, batch.count)
+        take_walks(<Squares*>NULL, <PlainTwoColumns*>NULL, &outing, walks, batch.count)
     elif is_plain and tree.width == 3:
-        take_walks(<Squares*>NULL, <PlainSpace*>NULL, &outing, walks, batch.count)
+        take_walks(<Squares*>NULL, <PlainThreeColumns*>NULL, &outing, walks, batch.count)
     elif kind == EUCLIDEAN:
         take_walks(<Squares*>NULL, <AnyTree*>NULL, &outing, walks, batch.count)
     elif kind == MANHATTAN:
@@ -157,5 +157,5 @@ cdef inline void locate_in_tree(
             node = node_at(tree, level, buckets[i])
             spot.values = walks[i].spot
             bound_entries(<Squares*>NULL, tree.has_balls, spot, node, nearness, least)
-            find_first_entry(nearness, entries_of(floor_of(tree, level), buckets[i]), &lane)
+            find_first_entry(nearness, entries_of(level_of(tree, level), buckets[i]), &lane)
             buckets[i] = buckets[i] * BRANCHES + lane

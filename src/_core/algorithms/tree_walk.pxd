@@ -11,12 +11,13 @@ Near queries that come together find the same nodes and leaves in the cache.
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from algorithms.tree_leaves cimport AnyTree, Catch, Outing, Terrain, Walk, scan_leaves, spot_in
+from algorithms.tree_leaves cimport Catch, scan_leaves
+from algorithms.tree_outing cimport AnyTree, Outing, TreeForm, Walk, spot_in
 from kernels.collector cimport NEAREST
 from kernels.mapping cimport exact_rounding
 from kernels.regions cimport Spot, TreeTerm, find_least_lane, lanes_at_most, sums_to_balls, sums_to_boxes
 from kernels.tree_layout cimport (
-    BRANCH_BITS, BRANCH_VECTORS, Floor, entries_of, floor_of, least_copies_at, node_at, rows_under, size_of_node,
+    BRANCH_BITS, BRANCH_VECTORS, Level, entries_of, level_of, least_copies_at, node_at, rows_under, size_of_node,
 )
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Tree
 from kernels.worker cimport take
@@ -65,17 +66,17 @@ cdef inline unsigned settle_entries(
 
 
 cdef inline always_inlined open_node(
-    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Floor floor, Walk* walk, unsigned* mask
+    const TreeTerm* term, const TreeForm* form, const Outing* outing, Level at, Walk* walk, unsigned* mask
 ) noexcept nogil:
     """The one below the walk's entry. The mask gets those of its entries that need a visit."""
-    cdef bint has_balls = Terrain is AnyTree and outing.tree.has_balls
-    cdef Spot spot = spot_in(terrain, outing.tree, walk.spot)
-    cdef Py_ssize_t node = walk.entry, place = floor.level * BRANCH_VECTORS
-    cdef const double* bounds = floor.nodes + node * size_of_node(spot.width, has_balls)
-    mask[0], walk.open_nodes[floor.level] = entries_of(floor, node), <int32_t>node
+    cdef bint has_balls = TreeForm is AnyTree and outing.tree.has_balls
+    cdef Spot spot = spot_in(form, outing.tree, walk.spot)
+    cdef Py_ssize_t node = walk.entry, place = at.number * BRANCH_VECTORS
+    cdef const double* bounds = at.nodes + node * size_of_node(spot.width, has_balls)
+    mask[0], walk.open_nodes[at.number] = entries_of(at, node), <int32_t>node
     bound_entries(term, has_balls, spot, bounds, walk.nearness + place, walk.least + place)
-    if Terrain is AnyTree and settles_entries(outing):
-        mask[0] = settle_entries(term, outing, walk, floor.level, node, mask[0])
+    if TreeForm is AnyTree and settles_entries(outing):
+        mask[0] = settle_entries(term, outing, walk, at.number, node, mask[0])
 
 
 cdef inline always_inlined find_first_entry(const f64v* nearness, unsigned mask, int* lane) noexcept nogil:
@@ -93,20 +94,20 @@ cdef inline void enter(Walk* walk, int level, int lane) noexcept nogil:
 
 
 cdef inline never_inlined go_down(
-    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Walk* walks, Py_ssize_t count, int lowest_level
+    const TreeTerm* term, const TreeForm* form, const Outing* outing, Walk* walks, Py_ssize_t count, int lowest_level
 ) noexcept nogil:
     """The first waves, in which nothing can be ruled out yet: from the root, by the nearest entries."""
     cdef Py_ssize_t i
     cdef unsigned mask
-    cdef Floor floor
+    cdef Level at
     cdef Walk* walk
     cdef int level, lane
     for i in range(count):
         walks[i].entry = walks[i].unvisited = 0
     for level in range(outing.tree.levels - 1, lowest_level - 1, -1):
-        floor = floor_of(outing.tree, level)
+        at = level_of(outing.tree, level)
         for i in range(count):
-            open_node(term, terrain, outing, floor, walks + i, &mask)
+            open_node(term, form, outing, at, walks + i, &mask)
             walks[i].unvisited |= <uint64_t>mask << level * BRANCHES
         for i in range(count if level > lowest_level else 0):
             walk = walks + i
@@ -117,15 +118,15 @@ cdef inline never_inlined go_down(
 
 
 cdef inline never_inlined open_nodes(
-    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Walk** walks, Py_ssize_t count
+    const TreeTerm* term, const TreeForm* form, const Outing* outing, Walk** walks, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef Floor floor
+    cdef Level at
     cdef unsigned mask
     for i in range(count):
-        floor = floor_of(outing.tree, walks[i].level - 1)
-        open_node(term, terrain, outing, floor, walks[i], &mask)
-        walks[i].unvisited |= <uint64_t>mask << floor.level * BRANCHES
+        at = level_of(outing.tree, walks[i].level - 1)
+        open_node(term, form, outing, at, walks[i], &mask)
+        walks[i].unvisited |= <uint64_t>mask << at.number * BRANCHES
 
 
 cdef inline Py_ssize_t drop_finished(const Tree* tree, Walk** walks, Py_ssize_t count) noexcept nogil:
@@ -167,7 +168,7 @@ cdef inline Py_ssize_t pick_entries(
 
 
 cdef inline void take_walks(
-    const TreeTerm* term, const Terrain* terrain, const Outing* outing, Walk* walks, Py_ssize_t count
+    const TreeTerm* term, const TreeForm* form, const Outing* outing, Walk* walks, Py_ssize_t count
 ) noexcept nogil:
     cdef Walk** active = <Walk**>take(&outing.worker.scratch, 3 * count * sizeof(Walk*))
     cdef Catch* catches = <Catch*>take(&outing.worker.scratch, count * sizeof(Catch))
@@ -175,7 +176,7 @@ cdef inline void take_walks(
     cdef Py_ssize_t i, leaves, left = count, rows = 0
     if outing.worker.scratch.exhausted:
         return
-    go_down(term, terrain, outing, walks, count, outing.tree.levels - 1 if outing.counts_boxes else 0)
+    go_down(term, form, outing, walks, count, outing.tree.levels - 1 if outing.counts_boxes else 0)
     for i in range(count):
         active[i] = walks + i
     if walks.bound < INFINITY or settles_entries(outing):
@@ -187,7 +188,7 @@ cdef inline void take_walks(
         rows *= rows <= ROWS_PER_POLL
         leaves = pick_entries(outing.goal == NEAREST, active, left, active + count, active + 2 * count)
         if leaves < left:
-            open_nodes(term, terrain, outing, active + 2 * count, left - leaves)
+            open_nodes(term, form, outing, active + 2 * count, left - leaves)
         if leaves > 0:
-            scan_leaves(term, terrain, outing, active + count, leaves, active + 2 * count, catches, sums)
+            scan_leaves(term, form, outing, active + count, leaves, active + 2 * count, catches, sums)
         left = drop_finished(outing.tree, active, left)

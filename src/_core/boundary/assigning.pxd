@@ -43,7 +43,7 @@ cdef inline Py_ssize_t label_slots_for(Py_ssize_t rows) noexcept nogil:
 cdef inline Assigning plan_assigning(
     const Kernels* kernels, const Points* points, Codebook codebook, int32_t* labels, Py_ssize_t groups, int threads
 ) noexcept nogil:
-    """With no groups, it keeps no bounds and serves once."""
+    """With no groups, it keeps no bounds and serves once. With one for each centre, it bounds those singly."""
     cdef Assigning assigning
     cdef Assignment* assignment = &assigning.assignment
     cdef Py_ssize_t clusters = codebook.centres.rows
@@ -54,7 +54,7 @@ cdef inline Assigning plan_assigning(
     assignment.points, assignment.codebook, assignment.labels, assignment.starts_afresh = points, codebook, labels, True
     assignment.group_size = round_up(divide_up(clusters, 1 if are_singles else max(groups, 1)), TILE_QUERIES)
     assignment.groups = divide_up(clusters, assignment.group_size)
-    assignment.bounded = clusters if are_singles else assignment.groups
+    assignment.bound_count = clusters if are_singles else assignment.groups
     if points.tree != NULL:
         most_rows = max(most_rows, 64.0 * clusters)
     elif points.form != EXACT_BLOCKS:
@@ -121,7 +121,7 @@ cdef inline bint assign_all(Assigning* assigning, Crew* crew) noexcept nogil:
     elif not crew.run(crew, move_chunk, assigning, divide_up(places, places_per_chunk(assigning))):
         return False
     if assignment.uppers != NULL:
-        memset(assignment.group_drifts, 0, assignment.bounded * sizeof(float))
+        memset(assignment.group_drifts, 0, assignment.bound_count * sizeof(float))
         for centre in range(centres.rows):
             drift = assignment.group_drifts + assignment.group_numbers[centre]
             drift[0] = max(drift[0], assignment.drifts[centre])

@@ -58,12 +58,12 @@ cdef struct Assignment:
     # For records, in the frame's units:
     Py_ssize_t groups  # of neighbouring places
     Py_ssize_t group_size
-    Py_ssize_t bounded  # the groups; or, where those would be one span, perhaps each centre as a group of its own
-    int32_t* group_numbers  # of each centre, among those
+    Py_ssize_t bound_count  # lower bounds for each point: one for each group, or one for each centre
+    int32_t* group_numbers  # for each centre, which of those covers it
     float* drifts  # how far each centre has moved, at most...
-    float* group_drifts  # ...and any in each group
+    float* group_drifts  # ...and any under each bound
     float* uppers  # for each point: its centre is no further. NULL if no bounds are kept.
-    float* lowers  # for each group and point: no other centre of the group is nearer
+    float* lowers  # for each bound and point: no other centre under it is nearer
     Py_ssize_t lowers_stride
     int64_t second_looks  # pairs that the screen left in doubt
 
@@ -129,7 +129,7 @@ cdef inline Py_ssize_t group_stop(const Assignment* assignment, Py_ssize_t group
 
 
 cdef inline bint bounds_each_centre(const Assignment* assignment) noexcept nogil:
-    return assignment.bounded > assignment.groups
+    return assignment.bound_count > assignment.groups
 
 
 cdef inline double weight_of(const Points* points, Py_ssize_t row) noexcept nogil:

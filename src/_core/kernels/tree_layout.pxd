@@ -30,8 +30,8 @@ cdef enum:
     GREATEST_POWER_BY_SQUARES = 4  # Minkowski: above it the largest gap is the tighter bound
 
 # One level, as a loop holds it in registers.
-cdef struct Floor:
-    int level
+cdef struct Level:
+    int number
     const double* nodes
     Py_ssize_t entries
 
@@ -48,13 +48,13 @@ cdef inline double* node_at(const Tree* tree, int level, Py_ssize_t node) noexce
     return tree.nodes + (tree.first_node[level] + node) * node_size(tree)
 
 
-cdef inline Floor floor_of(const Tree* tree, int level) noexcept nogil:
-    return Floor(level, node_at(tree, level, 0), tree.entries[level])
+cdef inline Level level_of(const Tree* tree, int level) noexcept nogil:
+    return Level(level, node_at(tree, level, 0), tree.entries[level])
 
 
-cdef inline unsigned entries_of(Floor floor, Py_ssize_t node) noexcept nogil:
+cdef inline unsigned entries_of(Level at, Py_ssize_t node) noexcept nogil:
     """A bit for each."""
-    return (1u << min(floor.entries - node * BRANCHES, <Py_ssize_t>BRANCHES)) - 1
+    return (1u << min(at.entries - node * BRANCHES, <Py_ssize_t>BRANCHES)) - 1
 
 
 cdef inline double* entry_at(const Tree* tree, int level, Py_ssize_t entry) noexcept nogil:

@@ -71,10 +71,10 @@ def find_basis(stock: Stock, frame: tuple[Array, float]) -> Floats | None:
         basis = np.concatenate([basis, block])
         checking = trial.survivors_with(block) * survivor_cost
         cost = len(basis) * component_cost + capped(checking)
-        at_most_components = most * component_cost / 2 + capped(checking * (len(basis) / most) ** 1.5)
+        cost_of_widest = most * component_cost / 2 + capped(checking * (len(basis) / most) ** 1.5)
         if cost < best_cost:
             best, best_cost = basis, _LEAST_GAIN * cost
-        elif len(best) or at_most_components > best_cost:  # past the best, or far from any gain
+        elif len(best) or cost_of_widest > best_cost:  # past the best, or far from any gain
             break
     if not len(best):
         return None

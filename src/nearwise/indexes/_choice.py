@@ -25,7 +25,7 @@ _LEAST_LEAVES = 8  # that a query reaches, unless that is over a quarter of them
 _DOUBT = 2  # how far a sample's forecast may be off
 _CACHED_BYTES = 8 << 20
 _LEAST_TRIED_ROWS = 256
-_QUERIES_UNTIL_TRIAL = 800  # a small index tries a tree in the time that it scans for half as many
+_QUERIES_UNTIL_TRIAL = 800  # for a small index: scanning for these takes about twice as long as a trial
 _QUERIES_PER_CALL = 24  # that each call counts for besides: until the choice, calls take no shortcut
 
 
@@ -47,7 +47,10 @@ def choose_source(stock: Stock, leaf_size: int | None) -> Source:
 
 
 class _Postponed:
-    """A small index, which scans until it has had enough queries to repay trying a tree, or is asked its choice."""
+    """A small index, which scans until it has had enough queries to repay trying a tree, or is asked its choice.
+
+    Threads that race here may each make the trial, and any outcome gives the same answers.
+    """
 
     def __init__(self, stock: Stock, leaf_size: int | None) -> None:
         self._stock, self._leaf_size, self._queries, self._has_chosen = stock, leaf_size, 0, False
@@ -55,7 +58,7 @@ class _Postponed:
 
     def _choose(self) -> Source:
         if not self._has_chosen:
-            self._source = _winning_tree(self._stock, self._leaf_size) or self._source
+            self._source = _winning_tree(self._stock._replace(n_jobs=1), self._leaf_size) or self._source
             self._has_chosen = True
         return self._source
 
@@ -67,9 +70,9 @@ class _Postponed:
     def final(self) -> "engine_search.Searcher | None":
         return self._source.final if self._has_chosen else None
 
-    def searcher_for(self, queries: int) -> "engine_search.Searcher":
+    def searcher_for(self, queries: int, n_jobs: int | None) -> "engine_search.Searcher":
         self._queries += queries + _QUERIES_PER_CALL
-        return (self._choose() if self._queries >= _QUERIES_UNTIL_TRIAL else self._source).searcher_for(queries)
+        return (self._choose() if self._queries >= _QUERIES_UNTIL_TRIAL else self._source).searcher_for(queries, n_jobs)
 
     def stored(self) -> tuple[dict[str, Any] | None, dict[str, Array]]:
         return self._choose().stored()

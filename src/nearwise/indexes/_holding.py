@@ -97,16 +97,18 @@ class Holding:
     def numbers(self) -> Numbers:
         return np.concatenate([tier.all_numbers()[tier.present()] for tier in self.tiers])
 
-    def searcher_for(self, queries: int) -> "engine_search.Searcher":
+    def searcher_for(self, queries: int, n_jobs: int | None) -> "engine_search.Searcher":
         if self.final is not None:
             return self.final
         sources = [tier.source for tier in self.tiers]
         were_final = all(source.final is not None for source in sources)
-        searcher = sources[0].searcher_for(queries) if self.is_plain else self.union(queries)
+        searcher = sources[0].searcher_for(queries, n_jobs) if self.is_plain else self.union(queries, n_jobs)
         self.final = searcher if were_final else None
         return searcher
 
-    def union(self, queries: int, allowed: NDArray[np.bool_] | None = None) -> "engine_search.Searcher":
+    def union(
+        self, queries: int, n_jobs: int | None, allowed: NDArray[np.bool_] | None = None
+    ) -> "engine_search.Searcher":
         """``allowed`` has a flag for each number."""
         members: list[engine_union._Member] = []
         for tier in self.tiers:
@@ -114,7 +116,7 @@ class Holding:
             if allowed is not None:
                 flags = allowed[tier.all_numbers()]
                 stamps, last_removal = (flags if stamps is None else flags & (stamps > last_removal)).view(np.uint8), 0
-            members.append((tier.source.searcher_for(queries), tier.numbers, stamps, last_removal))
+            members.append((tier.source.searcher_for(queries, n_jobs), tier.numbers, stamps, last_removal))
         return engine_union.UnionSearcher(members, self.next_number)
 
     def as_whole(self, build: Builder) -> "Holding":

@@ -47,7 +47,7 @@ class Scan:
         elif stock.rows.size >= _LEAST_EAGER_VALUES:
             self.build_screen()
 
-    def searcher_for(self, queries: int) -> engine_scan.Scanner:
+    def searcher_for(self, queries: int, n_jobs: int | None) -> engine_scan.Scanner:
         if self.final is not None:
             return self.final
         stock, metric = self._stock, self._stock.metric
@@ -55,6 +55,7 @@ class Scan:
         packed_cost = _PACKING_COST + queries * _TILE_COST
         self._cost_until_screen -= min(queries, packed_cost)
         if self._cost_until_screen <= 0 or (queries > packed_cost and stock.has_common_copies()):
+            self._stock = stock._replace(n_jobs=n_jobs)
             return self.build_screen()
         if self._unscreened is None or (self._frame is None and queries > packed_cost):
             frame = self._find_frame() if queries > packed_cost else None

@@ -64,8 +64,8 @@ class Source(Protocol):
     def final(self) -> "engine_search.Searcher | None":
         """The searcher, once it will change no more."""
 
-    def searcher_for(self, queries: int) -> "engine_search.Searcher":
-        """The core's searcher, about to be given so many queries."""
+    def searcher_for(self, queries: int, n_jobs: int | None) -> "engine_search.Searcher":
+        """The core's searcher, about to be given so many queries. Any work that was put off takes ``n_jobs``."""
 
     def stored(self) -> tuple[dict[str, Any] | None, dict[str, Array]]:
         """Plain values and arrays from which to make it again without the work."""

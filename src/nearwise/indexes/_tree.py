@@ -77,7 +77,7 @@ class Tree:
         }
         return to_store(values, self._frame, earlier_copies=self._copies, **self.final.parts)
 
-    def searcher_for(self, queries: int) -> engine_tree.TreeSearcher:
+    def searcher_for(self, queries: int, n_jobs: int | None) -> engine_tree.TreeSearcher:
         return self.final
 
 

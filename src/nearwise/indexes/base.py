@@ -122,12 +122,17 @@ class BaseIndex(ABC):
             numbers = None if holding.is_plain else holding.numbers()
             flags = flags if flags is None or numbers is None else flags[numbers]
             return _Plan(
-                holding, holding.tiers[0].source.searcher_for(holding.size), None, holding.size, flags, numbers
+                holding,
+                holding.tiers[0].source.searcher_for(holding.size, self._n_jobs),
+                None,
+                holding.size,
+                flags,
+                numbers,
             )
         queries = np.empty((0, self._settings.columns)) if queries is None else queries
         if flags is not None and not holding.is_plain:
-            return _Plan(holding, holding.union(count, flags), queries, count, None, None)
-        searcher, metric = holding.searcher_for(count), self._settings.metric
+            return _Plan(holding, holding.union(count, self._n_jobs, flags), queries, count, None, None)
+        searcher, metric = holding.searcher_for(count, self._n_jobs), self._settings.metric
         if holding.shortcut is None and searcher is holding.final and metric.checks_only_magnitude:
             holding.shortcut = engine_search.Shortcut(searcher, holding.size, metric.greatest_value, Neighbors)
         return _Plan(holding, searcher, queries, count, flags, None)
@@ -135,7 +140,7 @@ class BaseIndex(ABC):
     def _snapshot(self) -> tuple["engine_search.Searcher", Metric, int]:
         """For the C API: a searcher that will serve any number of queries, its metric, and its number of rows."""
         holding = self._holding
-        return holding.searcher_for(MOST_ROWS), self._settings.metric, holding.size
+        return holding.searcher_for(MOST_ROWS, self._n_jobs), self._settings.metric, holding.size
 
     @property
     def algorithm(self) -> str:
