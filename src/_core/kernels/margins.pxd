@@ -132,7 +132,9 @@ cdef inline never_inlined line_up(const Points* points, const void** records, Li
     cdef f32v* panel = lineup.panel
     cdef f32v* residuals
     cdef int v
-    memcpy(lineup.next_records, records + PANEL_ROWS, sizeof(lineup.next_records))
+    for j in range(PANEL_ROWS):  # the tiles fetch the rest, but those of short records end too soon
+        lineup.next_records[j] = records[PANEL_ROWS + j]
+        prefetch(records[PANEL_ROWS + j])
     write_panel(records, CODE_HEADER_WORDS + code_words(columns) if coded else columns, panel)
     for v in range(PANEL_VECTORS):
         squared_norms[v] = panel[v] if coded else splat_f32(0)
