@@ -110,7 +110,7 @@ def test_a_tiny_query_beside_ordinary_rows(tree_type):
     assert_exact(tree_type(X), rank(X, Q), Q)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8", ">f8", "f2", "i8"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f8", "f2", "i1", ">i2", "i8"])
 def test_one_query_at_a_time(dtype, index_type, rng):
     X, Q = np.round(gaussian(rng, 3000, 3) * 3), np.round(gaussian(rng, 40, 6) * 3).astype(dtype)[:, ::2]
     index, (distances, indices) = index_type(X), rank(X, Q)
@@ -118,6 +118,8 @@ def test_one_query_at_a_time(dtype, index_type, rng):
         assert_same(index.query(query, 4), (distances[i, :4], indices[i, :4]))
         assert_same(index.query(query[None], 1), (distances[i, None, :1], indices[i, None, :1]))
     assert isinstance(index.query(Q[0]), nw.Neighbors)
+    with pytest.raises(ValueError, match="float64 cannot hold exactly"):
+        index.query(np.array([0, 2**53 + 1, 0]))
 
 
 CROWDED = {

@@ -5,11 +5,11 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t
 
 from boundary.assigning cimport CACHED_CHUNK_BYTES, has_ordinary_values
-from boundary.buffers cimport data_of_new, view, view_plain_floats
+from boundary.buffers cimport data_of_new, view, view_plain_numbers
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.cluster_types cimport MOST_BLOCK_COLUMNS
-from kernels.matrix cimport Matrix, block_of
+from kernels.matrix cimport FLOAT16, Matrix, block_of
 from kernels.worker cimport Worker, divide_up
 from platform.atomic cimport shared_add
 
@@ -56,7 +56,9 @@ def label_by_pairs(kernels, rows, centres, double slowdown, n_jobs):
     """None unless that pays, the centres are a plain array of floats, and all values are ordinary."""
     cdef Labelling labelling
     cdef Matrix points = view(rows)
-    if type(centres) is not ndarray or view_plain_floats(centres, &labelling.centres) != 2:
+    if type(centres) is not ndarray or view_plain_numbers(centres, &labelling.centres) != 2:
+        return None
+    if labelling.centres.dtype < FLOAT16:  # integers, which may be beyond float64
         return None
     cdef double cycles = measuring_cycles(points, labelling.centres.rows)
     if labelling.centres.columns != points.columns or cycles == 0:

@@ -6,21 +6,22 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from boundary.batches cimport Search, execute, open_search, plan, search_of, searcher_in
-from boundary.buffers cimport data_of, data_of_new, view_plain_floats
+from boundary.buffers cimport data_of, data_of_new, view_plain_numbers
 from boundary.ranked cimport Ranked, deliver_nearest, deliver_selected
 from boundary.sequence cimport MOST_SORTED_QUERIES, choose_sequence
 from boundary.tasks cimport Pool, import_pool
 from kernels.collector cimport AS_FOUND, COUNT, NEAREST, WITHIN
-from kernels.matrix cimport FLOAT64, address
-from kernels.metric cimport greatest_key_within
+from kernels.matrix cimport Matrix, flattened
+from kernels.metric cimport bits_of, greatest_key_within, two_to
 from kernels.ranking cimport Pairs
+from kernels.reading cimport read_row
 from kernels.types cimport Batch, Searcher
 from kernels.worker cimport Worker
 from platform.atomic cimport shared_add
 
 
 cdef enum:
-    MOST_SHORTCUT_BYTES = 16 << 10  # more are checked sooner with vectors
+    MOST_SHORTCUT_VALUES = 4096  # more are checked sooner with wide vectors
 
 cdef const Pool* pool = import_pool()
 cdef object empty = np.empty, ndarray = np.ndarray, int64 = np.dtype(np.int64)
@@ -54,6 +55,20 @@ def nearest(searcher, queries, Py_ssize_t k, max_distance, allowed, n_jobs, prog
     return find_nearest(&search, queries is not None and queries.ndim == 1, n_jobs, progress)
 
 
+cdef bint are_few_and_within(Matrix queries, double greatest) noexcept:
+    cdef double[MOST_SHORTCUT_VALUES] values
+    cdef Py_ssize_t i, count = queries.rows * queries.columns
+    cdef int64_t is_any_beyond = 0
+    if not 0 < count <= MOST_SHORTCUT_VALUES:
+        return False
+    queries = flattened(queries)
+    for i in range(queries.rows):
+        read_row(&queries, i, &values[i * queries.columns])
+    for i in range(count):  # bits order as magnitudes do, with NaN last
+        is_any_beyond |= bits_of(greatest) - bits_of(fabs(values[i]))
+    return is_any_beyond >= 0
+
+
 cdef class Shortcut:
     """Answers a few plain queries with no checks in Python, which would take longer than a tree does."""
 
@@ -62,28 +77,20 @@ cdef class Shortcut:
     cdef double greatest_value
 
     def __init__(self, searcher, rows, double greatest_value, result_type):
-        self.owner, self.rows, self.greatest_value, self.result_type = searcher, rows, greatest_value, result_type
+        self.owner, self.rows, self.result_type = searcher, rows, result_type
+        self.greatest_value = min(greatest_value, two_to(53) - 1)  # a greater integer may have been rounded
         self.searcher = searcher_in(searcher)
 
     def nearest(self, query, k, n_jobs):
-        """Return None unless the queries are a few finite rows of floats, and ``k`` is in range."""
+        """Return None unless the queries are a few rows of ordinary numbers, and ``k`` is in range."""
         if type(query) is not ndarray or type(k) is not int or not 0 < k <= self.rows:
             return None
         cdef Search search = search_of(self.searcher, NEAREST, k, False, NULL)
-        cdef int dimensions = view_plain_floats(query, &search.queries)
-        cdef Py_ssize_t i, j
-        cdef const char* start
-        cdef double value
+        cdef int dimensions = view_plain_numbers(query, &search.queries)
         if not dimensions or search.queries.columns != search.searcher.rows.columns:
             return None
-        if not 0 < search.queries.rows * search.queries.columns * search.queries.itemsize <= MOST_SHORTCUT_BYTES:
+        if not are_few_and_within(search.queries, self.greatest_value):
             return None
-        for i in range(search.queries.rows):
-            for j in range(search.queries.columns):
-                start = address(&search.queries, i, j)
-                value = (<double*>start)[0] if search.queries.dtype == FLOAT64 else (<float*>start)[0]
-                if not fabs(value) <= self.greatest_value:
-                    return None
         return new_tuple(self.result_type, find_nearest(&search, dimensions == 1, n_jobs, None))
 
 

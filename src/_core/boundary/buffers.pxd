@@ -45,15 +45,15 @@ cdef inline Matrix view(object array) except *:
     return matrix
 
 
-cdef inline int view_plain_floats(object array, Matrix* matrix) except -1:
-    """For an unchecked array: the dimensions of native, aligned rows of float32 or float64, and 0 for anything else."""
+cdef inline int view_plain_numbers(object array, Matrix* matrix) except -1:
+    """For an unchecked array: the dimensions of native, aligned rows of numbers, and 0 for anything else."""
     cdef Py_buffer buffer
     cdef int dimensions = 0
     try:
         PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
     except ValueError:  # dates have no buffer
         return 0
-    if buffer.format[0] in b"fd" and 0 < buffer.ndim <= 2:
+    if buffer.format[0] in b"fdeBbHhIiLlQq" and 0 < buffer.ndim <= 2:
         matrix[0], dimensions = matrix_in(&buffer), buffer.ndim
     PyBuffer_Release(&buffer)
     return dimensions
