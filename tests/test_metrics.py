@@ -20,8 +20,7 @@ PERIODIC_METRICS = [m for m in METRICS if m["metric"] not in ("cosine", "inner_p
 
 def built(index_type, X, **options):
     index = index_type(X, **options)
-    if index.algorithm == "brute":
-        index._holding.tiers[0].source.build_screen()
+    index._snapshot()  # which does any work that was put off
     return index
 
 
