@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from boundary.batches cimport Search, execute, open_search, plan, search_of, searcher_in
@@ -14,7 +13,7 @@ from kernels.collector cimport AS_FOUND, COUNT, NEAREST, WITHIN
 from kernels.matrix cimport Matrix, flattened
 from kernels.metric cimport bits_of, greatest_key_within, two_to
 from kernels.ranking cimport Pairs
-from kernels.reading cimport read_row
+from kernels.reading cimport greatest_magnitude, read_row
 from kernels.types cimport Batch, Searcher
 from kernels.worker cimport Worker
 from platform.atomic cimport shared_add
@@ -58,15 +57,12 @@ def nearest(searcher, queries, Py_ssize_t k, max_distance, allowed, n_jobs, prog
 cdef bint are_few_and_within(Matrix queries, double greatest) noexcept:
     cdef double[MOST_SHORTCUT_VALUES] values
     cdef Py_ssize_t i, count = queries.rows * queries.columns
-    cdef int64_t is_any_beyond = 0
     if not 0 < count <= MOST_SHORTCUT_VALUES:
         return False
     queries = flattened(queries)
     for i in range(queries.rows):
         read_row(&queries, i, &values[i * queries.columns])
-    for i in range(count):  # bits order as magnitudes do, with NaN last
-        is_any_beyond |= bits_of(greatest) - bits_of(fabs(values[i]))
-    return is_any_beyond >= 0
+    return greatest_magnitude(<const double*>values, count) <= bits_of(greatest)
 
 
 cdef class Shortcut:

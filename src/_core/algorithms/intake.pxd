@@ -1,34 +1,16 @@
 """One pass over incoming rows that finds their magnitudes and, if asked, copies them."""
 
 from cython cimport floating
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from kernels.matrix cimport FLOAT32, FLOAT64, Matrix, address, copy_item, has_dense_rows
-from kernels.metric cimport key_of
-from kernels.reading cimport read_span, write_bytes, write_floats
+from kernels.reading cimport greatest_magnitude, read_span, write_bytes, write_floats
 from kernels.types cimport Magnitudes
 
 
 cdef enum:
     SPAN = 1024  # values handled at once, in the L1 cache
-
-
-cdef inline int64_t greatest_magnitude(const floating* values, Py_ssize_t count) noexcept nogil:
-    """As the bits of a float64. Bits order as magnitudes do, with NaN above infinity."""
-    cdef int32_t narrow = 0
-    cdef int64_t wide = 0
-    cdef float magnitude
-    cdef Py_ssize_t j
-    if floating is double:
-        for j in range(count):
-            wide = max(wide, (<const int64_t*>values)[j] & INT64_MAX)
-        return wide
-    else:
-        for j in range(count):
-            narrow = max(narrow, <int32_t>((<const int32_t*>values)[j] & INT32_MAX))
-        memcpy(&magnitude, &narrow, sizeof(narrow))
-        return key_of(magnitude)
 
 
 cdef inline void copy_items(const Matrix* source, const char* start, Py_ssize_t count, char* out) noexcept nogil:

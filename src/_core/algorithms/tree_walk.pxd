@@ -66,17 +66,19 @@ cdef inline unsigned settle_entries(
 
 
 cdef inline always_inlined open_node(
-    const TreeTerm* term, const TreeForm* form, const Outing* outing, Level at, Walk* walk, unsigned* mask
+    const TreeTerm* term, const TreeForm* form, const Outing* outing, Level at, Walk* walk
 ) noexcept nogil:
-    """The one below the walk's entry. The mask gets those of its entries that need a visit."""
+    """The one below the walk's entry."""
     cdef bint has_balls = TreeForm is AnyTree and outing.tree.has_balls
     cdef Spot spot = spot_in(form, outing.tree, walk.spot)
     cdef Py_ssize_t node = walk.entry, place = at.number * BRANCH_VECTORS
     cdef const double* bounds = at.nodes + node * size_of_node(spot.width, has_balls)
-    mask[0], walk.open_nodes[at.number] = entries_of(at, node), <int32_t>node
+    cdef unsigned mask = entries_of(at, node)
+    walk.open_nodes[at.number] = <int32_t>node
     bound_entries(term, has_balls, spot, bounds, walk.nearness + place, walk.least + place)
     if TreeForm is AnyTree and settles_entries(outing):
-        mask[0] = settle_entries(term, outing, walk, at.number, node, mask[0])
+        mask = settle_entries(term, outing, walk, at.number, node, mask)
+    walk.unvisited |= <uint64_t>mask << at.number * BRANCHES
 
 
 cdef inline always_inlined find_first_entry(const f64v* nearness, unsigned mask, int* lane) noexcept nogil:
@@ -98,7 +100,6 @@ cdef inline never_inlined go_down(
 ) noexcept nogil:
     """The first waves, in which nothing can be ruled out yet: from the root, by the nearest entries."""
     cdef Py_ssize_t i
-    cdef unsigned mask
     cdef Level at
     cdef Walk* walk
     cdef int level, lane
@@ -107,9 +108,10 @@ cdef inline never_inlined go_down(
     for level in range(outing.tree.levels - 1, lowest_level - 1, -1):
         at = level_of(outing.tree, level)
         for i in range(count):
-            open_node(term, form, outing, at, walks + i, &mask)
-            walks[i].unvisited |= <uint64_t>mask << level * BRANCHES
-        for i in range(count if level > lowest_level else 0):
+            open_node(term, form, outing, at, walks + i)
+        if level == lowest_level:
+            return
+        for i in range(count):
             walk = walks + i
             find_first_entry(
                 walk.nearness + level * BRANCH_VECTORS, <uint8_t>(walk.unvisited >> level * BRANCHES), &lane
@@ -121,12 +123,8 @@ cdef inline never_inlined open_nodes(
     const TreeTerm* term, const TreeForm* form, const Outing* outing, Walk** walks, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef Level at
-    cdef unsigned mask
     for i in range(count):
-        at = level_of(outing.tree, walks[i].level - 1)
-        open_node(term, form, outing, at, walks[i], &mask)
-        walks[i].unvisited |= <uint64_t>mask << at.number * BRANCHES
+        open_node(term, form, outing, level_of(outing.tree, walks[i].level - 1), walks[i])
 
 
 cdef inline Py_ssize_t drop_finished(const Tree* tree, Walk** walks, Py_ssize_t count) noexcept nogil:

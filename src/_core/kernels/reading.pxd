@@ -1,12 +1,15 @@
 """Reading any dtype and layout as float64, the one place that knows them all."""
 
 from cython cimport floating
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport (
+    INT32_MAX, INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+)
 from libc.string cimport memcpy
 
 from kernels.matrix cimport (
     FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, UINT8, UINT16, UINT32, UINT64, Matrix, address,
 )
+from kernels.metric cimport key_of
 from kernels.vectors cimport store
 from platform.simd cimport *
 
@@ -144,6 +147,23 @@ cdef inline always_inlined prefetch_span(const char* start, Py_ssize_t size) noe
 
 cdef inline always_inlined prefetch_row(const Matrix* matrix, Py_ssize_t row) noexcept nogil:
     prefetch_span(address(matrix, row, 0), matrix.columns * matrix.itemsize)
+
+
+cdef inline int64_t greatest_magnitude(const floating* values, Py_ssize_t count) noexcept nogil:
+    """As the bits of a float64. Bits order as magnitudes do, with NaN above infinity."""
+    cdef int32_t narrow = 0
+    cdef int64_t wide = 0
+    cdef float magnitude
+    cdef Py_ssize_t j
+    if floating is double:
+        for j in range(count):
+            wide = max(wide, (<const int64_t*>values)[j] & INT64_MAX)
+        return wide
+    else:
+        for j in range(count):
+            narrow = max(narrow, <int32_t>((<const int32_t*>values)[j] & INT32_MAX))
+        memcpy(&magnitude, &narrow, sizeof(narrow))
+        return key_of(magnitude)
 
 
 cdef inline bint write_bytes(const floating* values, Py_ssize_t count, uint8_t* out) noexcept nogil:

@@ -32,10 +32,6 @@ cdef struct Spot:
     const double* periods  # or NULL
 
 
-cdef inline f64v add_gap(const TreeTerm* term, f64v total, f64v gap) noexcept nogil:
-    return combine(term, total, exact_term(term, gap, splat_f64(0)))
-
-
 cdef inline always_inlined add_columns(
     const TreeTerm* term, int vectors, Spot spot, const fast_element* points, Py_ssize_t start, Py_ssize_t stop,
     Py_ssize_t step, f64v* totals,
@@ -49,7 +45,7 @@ cdef inline always_inlined add_columns(
             gap = splat_f64(spot.values[j]) - vector_at(points + (j * vectors + v) * F64_LANES)
             if spot.periods != NULL:
                 gap = min_f64(absolute(gap), splat_f64(spot.periods[j]) - absolute(gap))
-            totals[v] = add_gap(term, totals[v], gap)
+            totals[v] = combine(term, totals[v], exact_term(term, gap, splat_f64(0)))
 
 
 cdef inline always_inlined loop_over_points(

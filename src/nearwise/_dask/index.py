@@ -114,12 +114,8 @@ def _build(options: dict[str, Any], rows: Array, start: int) -> indexes.Index:
 def _keyed(
     index: indexes.Index, start: int, total: int, flags: Array | None, queries: int
 ) -> engine_union.UnionSearcher:
-    member = (
-        index._holding.searcher_for(queries, index.n_jobs),
-        start,
-        None if flags is None else flags.view(np.uint8),
-        0,
-    )
+    searcher = index._holding.searcher_for(queries, index.n_jobs)
+    member = searcher, start, None if flags is None else flags.view(np.uint8), 0
     return engine_union.UnionSearcher([member], total, gives_keys=True)
 
 

@@ -121,14 +121,8 @@ class BaseIndex(ABC):
         if queries is None and holding.size:
             numbers = None if holding.is_plain else holding.numbers()
             flags = flags if flags is None or numbers is None else flags[numbers]
-            return _Plan(
-                holding,
-                holding.tiers[0].source.searcher_for(holding.size, self._n_jobs),
-                None,
-                holding.size,
-                flags,
-                numbers,
-            )
+            searcher = holding.tiers[0].source.searcher_for(holding.size, self._n_jobs)
+            return _Plan(holding, searcher, None, holding.size, flags, numbers)
         queries = np.empty((0, self._settings.columns)) if queries is None else queries
         if flags is not None and not holding.is_plain:
             return _Plan(holding, holding.union(count, self._n_jobs, flags), queries, count, None, None)
