@@ -99,7 +99,7 @@ def test_two_views_of_one_array_are_not_mirrored(rng):
 
 @pytest.mark.parametrize("options", METRICS[:7], ids=metric_id)
 @pytest.mark.usefixtures("many_cores")
-def test_threads_and_batches_change_no_bit(options, rng):
+def test_threads_and_batches_change_no_bit_of_narrow_rows(options, rng):
     X, Y = gaussian(rng, 700, 35).astype("f4"), gaussian(rng, 2500, 35).astype("f4")
     expected = nw.pairwise_distances(X, Y, n_jobs=1, **options)
     for n_jobs in (2, 7):
@@ -108,8 +108,47 @@ def test_threads_and_batches_change_no_bit(options, rng):
         np.testing.assert_array_equal(nw.pairwise_distances(X, Y[:3], n_jobs=n_jobs, **options), expected[:, :3])
 
 
-def test_layouts(rng):
-    X = gaussian(rng, 70, 16)
+def rows_to_expand(rng, dtype, columns):
+    """Large enough for products. A few pairs, which a sample seldom meets, cancel to every degree."""
+    X, Y = (gaussian(rng, rows, columns) + 30 for rows in (259, 333))
+    X[200:230] = Y[300:330] + np.logspace(0, -9, 30)[:, None] * gaussian(rng, 30, columns)
+    X[230:233] = Y[330:] = 1e4 + gaussian(rng, 3, columns)
+    X[233] = Y[299] = 0
+    return X.astype(dtype), Y.astype(dtype)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "cosine"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-4), ("f8", 1e-11)])
+@pytest.mark.parametrize("columns", [48, 301])
+@pytest.mark.usefixtures("many_cores")
+def test_an_expanded_matrix(columns, dtype, tolerance, metric, rng):
+    X, Y = rows_to_expand(rng, dtype, columns)
+    whole = nw.pairwise_distances(X, Y, metric)
+    by_differences = np.vstack([nw.pairwise_distances(half, Y, metric) for half in np.array_split(X, 2)])
+    assert (whole != by_differences).any()
+    np.testing.assert_allclose(whole, by_differences, rtol=tolerance, atol=1e-28)
+    np.testing.assert_array_equal(nw.pairwise_distances(X, Y, metric, n_jobs=1), whole)
+    own = nw.pairwise_distances(Y, metric=metric)
+    np.testing.assert_array_equal(own, own.T)
+    np.testing.assert_array_equal(own, nw.pairwise_distances(Y, Y.copy(), metric))
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-20, 1e18, 1e30])
+def test_an_expanded_matrix_whose_products_leave_float32(scale, rng):
+    X, Y = (rows * np.float32(scale) for rows in rows_to_expand(rng, "f4", 48))
+    assert_accurate(X, Y, metric="euclidean")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_an_expanded_matrix_of_whole_numbers_is_exact(dtype, rng):
+    X = rng.integers(0, 256, (300, 64))
+    expected = np.square(X[:, None] - X).sum(axis=2)
+    np.testing.assert_array_equal(nw.pairwise_distances(X.astype(dtype), metric="sqeuclidean"), expected)
+
+
+@pytest.mark.parametrize("shape", [(70, 16), (260, 50)])
+def test_layouts(shape, rng):
+    X = gaussian(rng, *shape)
     for held in layouts(X).values():
         np.testing.assert_array_equal(nw.pairwise_distances(held), nw.pairwise_distances(X), strict=True)
 

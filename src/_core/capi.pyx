@@ -13,7 +13,7 @@ from boundary.clustering cimport allow_narrow_images, codebook_bytes, codebook_i
 from boundary.guest cimport (
     Guest, as_matrix, begin_call, end_call, greatest_in, run_alone, stop_if_exhausted, wrapped_into_box,
 )
-from boundary.matrices cimport Pairwise, fill_pairwise_chunk, plan_pairwise
+from boundary.matrices cimport Pairwise, fill_matrix, plan_pairwise
 from boundary.ranked cimport Ranked, deliver_nearest, deliver_selected, selection_of
 from boundary.table cimport Kernels, kernels_in
 from kernels.cluster_types cimport CODE_RECORDS, EXACT_BLOCKS, FLOAT_RECORDS, RECORD_ROWS, Assignment, Form, Points
@@ -228,10 +228,11 @@ cdef nw_status squared_distances(
     if not as_matrix(&dense, &result):
         return NW_BAD_ARGUMENT
     cdef Metric metric = make_metric(SQEUCLIDEAN, 2, x.columns)
-    cdef Pairwise pairwise = plan_pairwise(kernels, PairwiseBlock(&metric, x, y, result, NULL, USUAL, False), 1)
+    cdef Pairwise pairwise = plan_pairwise(kernels, PairwiseBlock(&metric, x, y, result, NULL, USUAL, False, NULL), 1)
     cdef Guest* guest = begin_call(workspace)
     cdef bint is_sound = are_finite(x, y)
-    guest.crew.run(&guest.crew, fill_pairwise_chunk, &pairwise, pairwise.blocks if is_sound else 0)
+    if is_sound:
+        fill_matrix(&pairwise, &guest.crew)
     return end_call(guest, NW_OK if is_sound and not pairwise.overflowed else NW_BAD_VALUE)
 
 

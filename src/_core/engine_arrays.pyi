@@ -6,12 +6,3 @@ def take_in(
     kernels: object, source: NDArray[Any], copy: NDArray[Any] | None, by_row: bool, n_jobs: int | None
 ) -> tuple[float, float, bool]: ...
 def count_earlier_copies(kernels: object, rows: NDArray[Any], counts: NDArray[Any]) -> None: ...
-def fill_pairwise(
-    kernels: object,
-    x: NDArray[Any],
-    y: NDArray[Any],
-    out: NDArray[Any],
-    source_metric: object,
-    care: int,
-    n_jobs: int | None,
-) -> bool: ...

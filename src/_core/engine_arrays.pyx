@@ -1,16 +1,15 @@
-"""Passes over whole arrays: checking and copying rows, finding repeated ones, and distance matrices."""
+"""Passes over whole arrays: checking and copying rows, and finding repeated ones."""
 
 from libc.stdint cimport INT64_MAX, uint16_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from boundary.buffers cimport data_of, metric_of, view
-from boundary.matrices cimport Pairwise, fill_pairwise_chunk, plan_pairwise
+from boundary.buffers cimport data_of, view
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport Matrix, block_of, flattened
-from kernels.metric cimport Metric, value_of
-from kernels.types cimport Care, Magnitudes, PairwiseBlock, has_tile
+from kernels.metric cimport value_of
+from kernels.types cimport Magnitudes
 from kernels.worker cimport Worker, divide_up
 
 
@@ -96,15 +95,3 @@ cdef void take_census(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
 def count_earlier_copies(kernels, rows, counts):
     cdef Census census = Census(kernels_in(kernels), view(rows), <uint16_t*>data_of(counts))
     pool.run(take_census, &census, 1, 1, None, NULL)
-
-
-def fill_pairwise(kernels, x, y, out, source_metric, int care, n_jobs):
-    """Fill a matrix that is not empty, and return whether every entry fitted its dtype."""
-    cdef Metric metric = metric_of(source_metric, x.shape[1])
-    cdef PairwiseBlock whole = PairwiseBlock(&metric, view(x), view(y), view(out), NULL, <Care>care, False)
-    cdef double cycles_per_pair = 1 + metric.columns / 16.0 if has_tile(&whole) else 50 + metric.columns
-    cdef double pairs = (min(whole.x.rows, whole.y.rows) + 8.0) * max(whole.x.rows, whole.y.rows)
-    cdef int threads = pool.threads_for(n_jobs, pairs * cycles_per_pair)
-    cdef Pairwise pairwise = plan_pairwise(kernels_in(kernels), whole, threads)
-    pool.run(fill_pairwise_chunk, &pairwise, pairwise.blocks, threads, None, NULL)
-    return not pairwise.overflowed

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise import _config
 from nearwise._arrays import Array
-from nearwise._core import engine_arrays
+from nearwise._core import engine_matrix
 from nearwise._metrics import METRICS
 
 # Its twin is in the core's kernels/types.pxd.
@@ -18,5 +18,5 @@ def products(a: Array, b: Array, n_jobs: int | None, care: Care = Care.ROUGH) ->
     """``a @ b.T``, in the dtype of ``a``."""
     out = np.empty((len(a), len(b)), a.dtype)
     if out.size:
-        engine_arrays.fill_pairwise(_config.kernels, a, b, out, METRICS["inner_product"], care, n_jobs)
+        engine_matrix.fill_pairwise(_config.kernels, a, b, out, METRICS["inner_product"], care, n_jobs)
     return np.negative(out, out=out)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from nearwise import _config
 from nearwise._arguments import as_n_jobs
 from nearwise._arrays import Array
-from nearwise._core import engine_arrays
+from nearwise._core import engine_matrix
 from nearwise._fitting import fit_metric
 from nearwise._labels import check_labels, column_labels
 from nearwise._metrics import Metric, resolve_metric
@@ -61,6 +61,10 @@ def pairwise_distances(
            [25.,  0.]])
     """
     resolved, n_jobs = resolve_metric(metric, p), as_n_jobs(n_jobs)
+    if out is V is VI is boxsize is None and not (resolved.mapping or resolved.is_angular):
+        small = engine_matrix.small_pairwise(_config.kernels, X, X if Y is None else Y, resolved, n_jobs)
+        if small is not None:
+            return small
     x = as_rows(X, "X")
     y = x if Y is None else as_rows(Y, "Y")
     if (labels := column_labels(X)) is not None:
@@ -81,7 +85,7 @@ def pairwise_distances(
         check_values(y, y, "Y", fitted, n_jobs)
         x, y = wrapped(x, fitted), wrapped(y, fitted)
     _refuse_underflow(resolved, x_magnitude, y_magnitude, dtype)
-    if out.size and not engine_arrays.fill_pairwise(_config.kernels, x, y, out, fitted, Care.USUAL, n_jobs):
+    if out.size and not engine_matrix.fill_pairwise(_config.kernels, x, y, out, fitted, Care.USUAL, n_jobs):
         raise ValueError(
             f"X and Y reach a magnitude of {max(x_magnitude, y_magnitude):g}, at which {resolved.name} distances "
             f"overflow {dtype}: pass float64, or rescale the data"

@@ -9,13 +9,12 @@ from kernels.reading cimport prefetch_row, read_row, read_span
 from kernels.sums cimport sum_of_squares
 from kernels.tile cimport TILE_QUERIES, roundings_in_tile, write_panel
 from kernels.types cimport ROUGH, PairwiseBlock
-from kernels.vectors cimport lanes, splat, store, vector
+from kernels.vectors cimport lane_sum, lanes, splat, store, vector
 from kernels.worker cimport Arena, padded, take
 from platform.simd cimport *
 
 
 cdef enum:
-    COSINE_COLUMNS = 2  # see read_operand
     MOST_PARALLEL_COLUMNS = 32  # rows this short are often too nearly parallel for float32 to give their cosines
     LEAST_TRANSPOSED = 3  # columns; fewer are read one by one...
     LEAST_CONVERTED = 16  # ...as are fewer than these, if they must be converted (both set by the sweep)
@@ -23,7 +22,7 @@ cdef enum:
 # Rows of x or y as the tile reads them.
 cdef struct Operand:
     const void** rows
-    double* floors  # a sum is trusted from its x's floor times its y's floor upwards
+    double* sizes  # that decide which sums are trusted: see entries.pxd
     char* copies
 
 cdef struct Workspace:
@@ -66,7 +65,7 @@ cdef inline bint sums_in_float32(const PairwiseBlock* block) noexcept nogil:
 
 
 cdef inline bint takes_rows_as_given(const PairwiseBlock* block) noexcept nogil:
-    return block.metric.mapping == UNMAPPED and not has_own_floors(block)
+    return block.metric.mapping == UNMAPPED and not has_own_floors(block) and block.origin == NULL
 
 
 cdef inline double floor_of_scaled(const double* values, Py_ssize_t columns) noexcept nogil:
@@ -77,22 +76,38 @@ cdef inline double floor_of_scaled(const double* values, Py_ssize_t columns) noe
     return sqrt(sum_of_squares(values, columns)) * two_to(-13) + two_to(-500)
 
 
+cdef inline double write_copy(
+    const vector* like, const double* values, double factor, const double* origin, Py_ssize_t width, char* copy
+) noexcept nogil:
+    """Returns its squared norm, if there is an origin to subtract."""
+    cdef f64v value, total = splat_f64(0)
+    cdef Py_ssize_t j
+    for j from 0 <= j < width by F64_LANES:
+        value = load_f64(values + j) * splat_f64(factor)
+        if origin != NULL:
+            value = value - load_f64(origin + j)
+            total = fma_f64(value, value, total)
+        store_as(like, copy, j, value)
+    return 0 if origin == NULL else lane_sum(total)
+
+
 cdef inline void read_operand(
     const vector* like, const PairwiseBlock* block, Workspace* space, bint is_y, Py_ssize_t first, Py_ssize_t count,
     Operand* operand,
 ) noexcept nogil:
     """Point at rows in place where the tile can read them so, and at converted copies otherwise."""
     cdef Matrix matrix = block.y if is_y else block.x
-    cdef Py_ssize_t i, j, width = padded(space.columns)
+    cdef Py_ssize_t i, width = padded(space.columns)
     cdef bint in_place = block.metric.mapping == UNMAPPED and has_dense_rows(&matrix, dtype_of_lanes(like))
     cdef double* values = space.y_values
-    cdef double factor = 1, floor = 1 if is_y else least_trusted_sum(like, block)
+    cdef double squared_norm, factor = 1, floor = 1 if is_y else least_trusted_sum(like, block)
     cdef char* copy
+    in_place &= block.origin == NULL
     if is_y and matrix.columns % lanes(like):  # whole vectors are read, so more rows must follow
         in_place &= matrix.row_stride == matrix.columns * matrix.itemsize
         in_place &= (matrix.rows - first - count) * matrix.columns >= lanes(like)
     for i in range(count):
-        operand.floors[i], operand.rows[i] = floor, address(&matrix, first + i, 0)
+        operand.sizes[i], operand.rows[i] = floor, address(&matrix, first + i, 0)
     if in_place and takes_rows_as_given(block) and matrix.columns < LEAST_CONVERTED:
         return
     for i in range(count):
@@ -102,9 +117,9 @@ cdef inline void read_operand(
             read_row(&matrix, first + i, values)
         if block.metric.mapping == SCALED:
             map_linearly(block.metric, values, values)
-            operand.floors[i] = floor_of_scaled(values, matrix.columns)
+            operand.sizes[i] = floor_of_scaled(values, matrix.columns)
         elif has_own_floors(block):
-            operand.floors[i] *= sqrt(sum_of_squares(values, matrix.columns))
+            operand.sizes[i] *= sqrt(sum_of_squares(values, matrix.columns))
         if in_place:
             continue
         if block.metric.kind == COSINE:
@@ -112,15 +127,16 @@ cdef inline void read_operand(
             # A zero row becomes a unit row on an axis of its own side, at right angles to all others.
             values[matrix.columns + is_y] = factor == 1 and sum_of_squares(values, matrix.columns) == 0
         operand.rows[i] = copy = operand.copies + i * width * sizeof(double)
-        for j from 0 <= j < width by F64_LANES:
-            store_as(like, copy, j, load_f64(values + j) * splat_f64(factor))
+        squared_norm = write_copy(like, values, factor, block.origin, width, copy)
+        if block.origin != NULL:
+            operand.sizes[i] = squared_norm
         values[matrix.columns + is_y] = 0
 
 
 cdef inline Operand open_operand(Py_ssize_t count, Py_ssize_t columns, Arena* arena) noexcept nogil:
     return Operand(
         <const void**>take(arena, (count + TILE_QUERIES) * sizeof(void*)),
-        <double*>take(arena, count * sizeof(double)),
+        <double*>take(arena, (count + TILE_QUERIES) * sizeof(double)),
         <char*>take(arena, count * padded(columns) * sizeof(double)),
     )
 
@@ -142,18 +158,18 @@ cdef inline bint reads_by_columns(const vector* like, const PairwiseBlock* block
 cdef inline void pack_y(
     const PairwiseBlock* block, Workspace* space, Py_ssize_t first, Operand* y, vector* panel
 ) noexcept nogil:
-    """A panel whose first "column" holds the floors. Spare lanes repeat some row."""
+    """A panel whose first "column" holds the sizes. Spare lanes repeat some row."""
     cdef Py_ssize_t j, lane, panel_rows = PANEL_VECTORS * lanes(panel), count = min(panel_rows, block.y.rows - first)
     cdef Matrix by_column = transposed(&block.y)
     if reads_by_columns(panel, block):
         for lane in range(PANEL_VECTORS):
             panel[lane] = splat(panel, 1)
         for j in range(space.columns):
-            read_span(&by_column, j, first, count, y.floors)
-            write_panel_column(y.floors, count, panel + (j + 1) * PANEL_VECTORS)
+            read_span(&by_column, j, first, count, y.sizes)
+            write_panel_column(y.sizes, count, panel + (j + 1) * PANEL_VECTORS)
         return
     read_operand(panel, block, space, True, first, count, y)
     for lane in range(count, panel_rows):
         y.rows[lane] = y.rows[0]
-    write_panel_column(y.floors, count, panel)
+    write_panel_column(y.sizes, count, panel)
     write_panel(y.rows, space.columns, panel + PANEL_VECTORS)

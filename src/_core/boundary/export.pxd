@@ -5,6 +5,7 @@ from libc.stdlib cimport calloc
 
 from algorithms.copies cimport count_earlier_copies
 from algorithms.duel cimport repays_duels
+from algorithms.expansion cimport find_origin
 from algorithms.intake cimport take_in
 from algorithms.kmeans_blocks cimport assign_blocks, copy_slot_labels
 from algorithms.kmeans_direct cimport label_by_measuring
@@ -57,6 +58,7 @@ cdef inline object export_kernels():
     table.blank_searcher.merge = merge
     table.blank_searcher.write_nearest = write_nearest
     table.blank_searcher.write_distances = write_distances
+    table.find_origin = find_origin
     table.fill_block = fill_block
     table.read_points = read_points
     table.store_point_records = store_point_records

@@ -34,6 +34,7 @@ cdef struct Kernels:
     void (*fill_radii)(const Sapling*) noexcept nogil
     void (*search_tree)(const Searcher*, const Batch*, Worker*) noexcept nogil
     void (*locate_in_tree)(const Searcher*, const Matrix*, uint32_t*, Worker*) noexcept nogil
+    void (*find_origin)(PairwiseBlock*, double*, Worker*) noexcept nogil
     void (*fill_block)(PairwiseBlock*, Worker*) noexcept nogil
     void (*read_points)(const Points*, const int64_t*, Py_ssize_t, double*) noexcept nogil
     void (*store_point_records)(const Points*, Py_ssize_t, Py_ssize_t, Worker*) noexcept nogil

@@ -7,7 +7,8 @@ A panel holds PANEL_VECTORS vectors of rows, transposed, so that lanes are rows:
 
 In a panel of codes, each "column" is a 32-bit word of four. Queries stay plain arrays, and each of
 their words is broadcast. A tile's sums are ``sums[query * PANEL_VECTORS + vector]``. They stay in
-registers only because every loop over them has a constant bound and no call inside it.
+registers only because every loop over them has a constant bound and no call inside it, and lies
+within some other loop: GCC unrolls an outermost one too late.
 """
 
 from libc.stdint cimport int32_t

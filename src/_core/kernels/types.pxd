@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from kernels.collector cimport Collector
 from kernels.matrix cimport Matrix
 from kernels.metric cimport MINKOWSKI, SCALED, TO_UNIT_LENGTH, UNMAPPED, Metric
-from kernels.worker cimport Worker
+from kernels.worker cimport Worker, padded
 
 
 # Which rows a search may find.
@@ -107,6 +107,7 @@ cdef enum Care:
 
 cdef enum:
     WIDEST_TILED_ROW = 1 << 16  # float32 is within 1e-4 up to here
+    COSINE_COLUMNS = 2  # see read_operand
 
 # A block of the distance matrix.
 cdef struct PairwiseBlock:
@@ -117,6 +118,7 @@ cdef struct PairwiseBlock:
     char* mirror  # where the transpose of `out` goes as well, with the same dense rows; or NULL
     Care care
     bint overflowed
+    const double* origin  # from which squares are expanded into products, or NULL: see expansion.pxd
 
 # As the bits of float64 values, which order as magnitudes do.
 cdef struct Magnitudes:
@@ -140,3 +142,7 @@ cdef inline bint has_tile(const PairwiseBlock* block) noexcept nogil:
     if block.care == EXACT or metric.kind == MINKOWSKI or metric.columns > WIDEST_TILED_ROW:
         return False
     return metric.mapping in (UNMAPPED, TO_UNIT_LENGTH, SCALED)
+
+
+cdef inline size_t origin_bytes(Py_ssize_t columns) noexcept nogil:
+    return padded(columns + COSINE_COLUMNS) * sizeof(double)
