@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 ROWS_PER_BLOCK: int
+LEAST_SCREENED_COLUMNS: int
 
 class TreeSearcher:
     handle: object

@@ -10,7 +10,7 @@ from boundary.buffers cimport allocate, data_of, frame_of, metric_of, part_of, v
 from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport FLOAT32, Matrix
-from kernels.tree_layout cimport middle_of, node_size, plan_levels
+from kernels.tree_layout cimport LEAST_SCREENED_WIDTH, middle_of, node_size, plan_levels
 from kernels.types cimport BRANCHES, LEAF_BLOCK, Sapling, Tree
 from kernels.worker cimport PADDING, Worker, divide_up, padded, round_up
 from platform.atomic cimport shared_add
@@ -24,6 +24,7 @@ cdef enum:
     RANGES_PER_THREAD = 8
 
 ROWS_PER_BLOCK = LEAF_BLOCK
+LEAST_SCREENED_COLUMNS = LEAST_SCREENED_WIDTH
 cdef const Pool* pool = import_pool()
 
 

@@ -16,14 +16,12 @@ from kernels.reading cimport prefetch_row, read_rows, write_floats
 from kernels.regions cimport Spot
 from kernels.sums cimport PARTIAL_SUMS, has_tiny_values
 from kernels.terms cimport Gaps, LargestGap, Mismatches, Squares
-from kernels.tree_layout cimport BRANCH_VECTORS, entries_of, level_of, node_at, periods_of, tree_kind
+from kernels.tree_layout cimport (
+    BRANCH_VECTORS, LEAST_SCREENED_WIDTH, entries_of, level_of, node_at, periods_of, tree_kind,
+)
 from kernels.types cimport BRANCHES, Batch, Searcher, Tree, Visibility, hides_rows
 from kernels.worker cimport Arena, Worker, padded, take, take_zeroed
 from platform.simd cimport f64v
-
-
-cdef enum:
-    LEAST_SCREENED_WIDTH = 5  # set by the Index benchmarks
 
 
 cdef inline void place_on_image(const Tree* tree, Walk* walk, double* spot, float* image) noexcept nogil:

@@ -28,6 +28,7 @@ cdef enum:
     BRANCH_VECTORS = BRANCHES // F64_LANES
     BLOCK_VECTORS = LEAF_BLOCK // F64_LANES
     GREATEST_POWER_BY_SQUARES = 4  # Minkowski: above it the largest gap is the tighter bound
+    LEAST_SCREENED_WIDTH = 5  # of float32 blocks: set by the Index benchmarks
 
 # One level, as a loop holds it in registers.
 cdef struct Level:

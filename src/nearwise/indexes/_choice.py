@@ -13,7 +13,7 @@ from nearwise._core import engine_search
 from nearwise._metrics import Kind
 from nearwise.indexes._scan import Scan, is_coded
 from nearwise.indexes._stock import NARROW_COLUMNS, Source, Stock, spread_out
-from nearwise.indexes._tree import LEAF_BLOCK, Tree
+from nearwise.indexes._tree import LEAF_BLOCK, Tree, leaf_dtype
 
 # Costs are in processor cycles for one query. All are set by the Index cases of the benchmarks.
 _ALWAYS_TREE_COLUMNS = 7
@@ -91,16 +91,18 @@ def _scan_cost(stock: Stock) -> float:
     (count, columns), metric = stock.rows.shape, stock.metric
     width = metric.image_columns(columns)
     if is_coded(metric, columns):
-        pair_cost = 0.1 + min(max(width, 16), 96) / 128  # wide rows that suit a tree also suit a basis
+        pair_cost = 0.15 + min(max(width, 16), 96) / 85  # wide rows that suit a tree also suit a basis
     else:
-        pair_cost = 0.04 + width / (3 if metric.kind == Kind.MINKOWSKI else 30)
-    return 1800 + 50 * math.sqrt(count) + float(count * pair_cost) * math.pow(_config.slowdown, 0.75)
+        pair_cost = 0.06 + width / (2 if metric.kind == Kind.MINKOWSKI else 20)
+    return 1800 + 50 * math.sqrt(count) + float(count * pair_cost) * _config.slowdown
 
 
 def _tree_cost(stock: Stock, leaf_size: int, has_blocks: bool, leaves: float) -> float:
     columns: int = stock.rows.shape[1]
     measuring = columns * (2 if stock.metric.kind == Kind.MINKOWSKI else stock.rows.itemsize / 8)
-    row_cost = columns / 4.5 if has_blocks else 20 + measuring
+    row_cost = (
+        columns / (4.5 if stock.metric.mapping or leaf_dtype(stock) == "f" else 2.8) if has_blocks else 20 + measuring
+    )
     leaf_cost = (80 + leaf_size * row_cost) * (1.8 if stock.rows.nbytes > _CACHED_BYTES else 1)
     return (1200 if has_blocks else 2500) + leaves * leaf_cost
 

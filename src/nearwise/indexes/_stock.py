@@ -10,7 +10,7 @@ from nearwise._arrays import Array
 from nearwise._core import engine_arrays, engine_search
 from nearwise._metrics import Metric
 
-LAYOUT = 2  # of stored searchers. Raise it when their arrays change meaning: older ones are then built again.
+LAYOUT = 3  # of stored searchers. Raise it when their arrays change meaning: older ones are then built again.
 _PADDING = 16  # of a frame's centre
 NARROW_COLUMNS = 32  # below it an index has room for a second copy of its rows
 _LEAST_ROWS_WITH_COPIES = 2048

@@ -22,8 +22,7 @@ class Tree:
     def __init__(self, stock: Stock, algorithm: str, leaf_size: int | None, stored: Stored | None = None) -> None:
         self.algorithm, (kernels, rows, metric) = algorithm, stock[:3]
         has_images = metric.mapping not in (Mapping.UNMAPPED, Mapping.PERIODIC)
-        # Leaves hold only some dtypes.
-        dtype = "f" if has_images else rows.dtype.char if rows.dtype.char in "Befd" else "fd"[rows.itemsize > 2]
+        dtype = "f" if has_images else leaf_dtype(stock)
         if stored is not None:
             self._restore(stock, stored, dtype, has_images)
             return
@@ -79,6 +78,15 @@ class Tree:
 
     def searcher_for(self, queries: int, n_jobs: int | None) -> engine_tree.TreeSearcher:
         return self.final
+
+
+def leaf_dtype(stock: Stock) -> str:
+    """Leaves hold only some dtypes, and screen only float32. Rows that were narrowed leave room for that."""
+    rows = stock.rows
+    repays_widening = engine_tree.LEAST_SCREENED_COLUMNS <= rows.shape[1] < NARROW_COLUMNS and stock.input_itemsize >= 4
+    if rows.dtype.char in ("fd" if repays_widening else "Befd"):
+        return str(rows.dtype.char)
+    return "fd"[rows.itemsize > 2]
 
 
 def _split_columns(points: Array) -> NDArray[np.int32]:
