@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy
 
 from algorithms.dealing cimport Deal, deal, first_row_after, first_row_at, panel_count, rows_in_panel
-from kernels.codes cimport Code, allow_for_drift, choose_step, code_words, fit_step, write_codes
+from kernels.codes cimport CODE_PRODUCTS, Code, allow_for_drift, choose_step, code_words, fit_step, write_codes
 from kernels.exact cimport CACHED_BYTES
 from kernels.frame cimport is_clamped, mapping_bytes, read_mapped, suits_float32, turn_into_images, write_image
 from kernels.matrix cimport FLOAT32, Matrix, address, has_dense_rows
@@ -87,7 +87,7 @@ cdef inline void encode_images(
     cdef float* values = packer.projected if scan.components else packer.images
     cdef double[PANEL_ROWS] drifts
     cdef float[4][PANEL_ROWS] parts  # each row's step, and its three products
-    cdef f32v[3] products
+    cdef f32v[CODE_PRODUCTS] products
     cdef double norm, shortfall = shortfall_of(scan.components)
     cdef Code code
     if scan.components:

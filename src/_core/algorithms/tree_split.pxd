@@ -106,22 +106,22 @@ cdef inline void restore_sketch(const Splitter* splitter, Py_ssize_t start, Py_s
 
 
 cdef inline void mark_lowest(Cut cut, Py_ssize_t count, Py_ssize_t wanted, const Splitter* splitter) noexcept nogil:
-    """Set exactly so many bits of the masks."""
+    """Set exactly so many bits of the masks. The last keys that equal the pivot make way, if any must."""
     cdef const float* keys = cut.keys
+    cdef uint16_t* masks = splitter.masks
     cdef f32v pivot = splat_f32(cut.pivot)
-    cdef Py_ssize_t i, vectors = count // F32_LANES
-    cdef unsigned ties
+    cdef Py_ssize_t i, excess = -wanted, vectors = count // F32_LANES
+    cdef unsigned mask, ties
     for i in range(vectors):
-        splitter.masks[i] = ~at_most_f32(pivot, load_f32(keys + i * F32_LANES)) & lanes_before(F32_LANES)
-        wanted -= count_bits(splitter.masks[i])
-    i = 0
-    while wanted > 0:
-        ties = at_most_f32(load_f32(keys + i * F32_LANES), pivot) & ~splitter.masks[i]
-        while ties and wanted > 0:
-            splitter.masks[i] |= ties & -ties
+        masks[i] = mask = at_most_f32(load_f32(keys + i * F32_LANES), pivot)
+        excess += count_bits(mask)
+    while excess > 0:
+        vectors -= 1
+        ties = at_most_f32(pivot, load_f32(keys + vectors * F32_LANES)) & masks[vectors]
+        while count_bits(ties) > excess:
             ties &= ties - 1
-            wanted -= 1
-        i += 1
+        masks[vectors] ^= ties
+        excess -= count_bits(ties)
 
 
 cdef inline void partition_column(int32_t* column, Py_ssize_t count, const Splitter* splitter) noexcept nogil:
@@ -132,7 +132,7 @@ cdef inline void partition_column(int32_t* column, Py_ssize_t count, const Split
     cdef unsigned mask
     cdef i32v words
     for i from 0 <= i < count by F32_LANES:
-        words, mask = load_i32(column + i), masks[i // F32_LANES]
+        words, mask = load_i32(column + i), masks[<size_t>i // F32_LANES]
         store(spare + i - marked, compress(words, ~mask & lanes_before(F32_LANES)))
         store(column + marked, compress(words, mask))
         marked += count_bits(mask)

@@ -5,11 +5,12 @@ from libc.stdint cimport int32_t
 
 from kernels.metric cimport two_to
 from kernels.vectors cimport absolute, lane_max, lane_sum, store, swap_lanes
-from kernels.worker cimport divide_up, padded
+from kernels.worker cimport PADDING, divide_up, padded
 from platform.simd cimport *
 
 
 cdef enum:
+    CODE_PRODUCTS = 4  # see write_codes
     QUERY_CODE_LIMIT = 127
     # Rounding the 2 * CODE_RUN codes of a half adds under 3 to their norm, and 131 * 249 < 2^15. So by
     # Cauchy-Schwarz the half's true sum fits 16 bits, and wrapping on the way there does no harm.
@@ -59,10 +60,14 @@ cdef inline Code fit_step(double step, double cc, double cr, double rr, Py_ssize
 
 cdef inline float choose_step(const float* values, Py_ssize_t width, bint is_query) noexcept nogil:
     """Here and below, the width is padded."""
-    cdef f32v greatest = splat_f32(0)
+    cdef f32v in_step, greatest = splat_f32(0)
     cdef Py_ssize_t j
-    for j from 0 <= j < width by F32_LANES:
-        greatest = max_f32(absolute(load_f32(values + j)), greatest)
+    cdef int i
+    for j from 0 <= j < width by PADDING:
+        in_step = absolute(load_f32(values + j))
+        for i from F32_LANES <= i < PADDING by F32_LANES:
+            in_step = max_f32(absolute(load_f32(values + j + i)), in_step)
+        greatest = max_f32(in_step, greatest)
     cdef float step = <float>max(
         lane_max(greatest) * (1.0 / (QUERY_CODE_LIMIT if is_query else ROW_CODE_LIMIT)), two_to(-60)
     )
@@ -74,24 +79,28 @@ cdef inline float choose_step(const float* values, Py_ssize_t width, bint is_que
 cdef inline always_inlined write_codes(
     const float* values, Py_ssize_t width, float step, bint is_query, void* out, f32v* products
 ) noexcept nogil:
-    """The values are ``step * (c + r)`` for codes c. Lane by lane, the products are c.c, c.r and r.r."""
-    cdef f32v c, r, scaled, cc = splat_f32(0), cr = splat_f32(0), rr = splat_f32(0), per_step = splat_f32(1 / step)
+    """The values are ``step * (c + r)`` for codes c. Lane by lane, the products are c.c, c.r, r.r and
+    the values' own squares, whose waits overlap. Those that a caller ignores take no time.
+    """
+    cdef f32v value, c, r, scaled, per_step = splat_f32(1 / step)
+    cdef f32v cc = splat_f32(0), cr = splat_f32(0), rr = splat_f32(0), own = splat_f32(0)
     cdef i32v codes
     cdef Py_ssize_t j
     for j from 0 <= j < width by F32_LANES:
-        scaled = load_f32(values + j) * per_step
+        value = load_f32(values + j)
+        scaled, own = value * per_step, fma_f32(value, value, own)
         codes = round_f32(scaled)
         c = f32_of_i32(codes)
         r = scaled - c
         cc, cr, rr = fma_f32(c, c, cc), fma_f32(c, r, cr), fma_f32(r, r, rr)
         store_bytes(<char*>out + j, codes + splat_i32(0 if is_query else ROW_CODE_OFFSET))
-    products[0], products[1], products[2] = cc, cr, rr
+    products[0], products[1], products[2], products[3] = cc, cr, rr, own
 
 
 cdef inline Code encode(const float* values, Py_ssize_t width, bint is_query, void* out) noexcept nogil:
     """Write a byte for each of the values, padding included."""
     cdef float step = choose_step(values, padded(width), is_query)
-    cdef f32v[3] products
+    cdef f32v[CODE_PRODUCTS] products
     write_codes(values, padded(width), step, is_query, out, products)
     return fit_step(step, lane_sum(products[0]), lane_sum(products[1]), lane_sum(products[2]), padded(width))
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from kernels.cluster_types cimport CODE_RECORDS, Points, point_record_bytes
-from kernels.codes cimport choose_step, write_codes
+from kernels.codes cimport CODE_PRODUCTS, choose_step, write_codes
 from kernels.frame cimport CLAMP_EXPONENT, mapping_bytes, read_mapped, write_image
 from kernels.mapping cimport mapped
 from kernels.matrix cimport Matrix, address, transposed
@@ -62,12 +62,15 @@ cdef inline void read_block(const Points* points, Py_ssize_t slot, double* block
 
 cdef inline always_inlined image_floats(const Points* points, const float* row, float* image) noexcept nogil:
     """What ``write_image`` gives, in a quarter of the operations. It reads on to the padded width."""
-    cdef f32v value, scale = splat_f32(<float>points.frame.scale), clamp = splat_f32(<float>two_to(CLAMP_EXPONENT))
+    cdef f32v scale = splat_f32(<float>points.frame.scale), clamp = splat_f32(<float>two_to(CLAMP_EXPONENT))
     cdef const float* centre = points.narrow_centre
     cdef Py_ssize_t j, columns = points.rows.columns
+    cdef i32v bits
     for j from 0 <= j < padded(columns) by F32_LANES:
-        value = max_f32(min_f32((load_f32(row + j) - load_f32(centre + j)) * scale, clamp), -clamp)
-        store(image + j, <i32v>(bits_of_f32(value) & (lane_numbers_i32() + <int32_t>(j - columns)) >> 31))
+        bits = bits_of_f32(max_f32(min_f32((load_f32(row + j) - load_f32(centre + j)) * scale, clamp), -clamp))
+        if j + F32_LANES > columns:
+            bits &= (lane_numbers_i32() + <int32_t>(j - columns)) >> 31
+        store(image + j, bits)
 
 
 cdef inline always_inlined write_point_image(
@@ -98,16 +101,14 @@ cdef inline double rough_rounding(Py_ssize_t columns) noexcept nogil:
 cdef inline void encode_points(const float* images, Py_ssize_t width, char** records, Py_ssize_t count) noexcept nogil:
     """In two loops, whose short iterations the processor can overlap."""
     cdef PointHeader* header
-    cdef f32v[3] products
+    cdef f32v[CODE_PRODUCTS] products
     cdef Py_ssize_t i
     for i in range(count):
-        header = <PointHeader*>records[i]
-        header.squared_norm = rough_squared_norm(images + i * width, width)
-        header.step = choose_step(images + i * width, width, False)
+        (<PointHeader*>records[i]).step = choose_step(images + i * width, width, False)
     for i in range(count):
         header = <PointHeader*>records[i]
         write_codes(images + i * width, width, header.step, False, header + 1, products)
-        header.squared_residual = <float>lane_sum(products[2])
+        header.squared_residual, header.squared_norm = <float>lane_sum(products[2]), <float>lane_sum(products[3])
 
 
 cdef inline void write_point_records(

@@ -96,17 +96,16 @@ static inline void store_bytes(void *to, i32v v) {
     _mm_storeu_si64(to, _mm_packus_epi16(words, words));
 }
 
-/* For each mask, the numbers of its set lanes, a nibble each. */
-#define NIBBLE(m, i) ((m) >> (i) & 1 ? (uint32_t)(i) << 4 * count_bits((m) & ((1 << (i)) - 1)) : 0)
-#define SET_LANES(m) \
-    (NIBBLE(m, 1) | NIBBLE(m, 2) | NIBBLE(m, 3) | NIBBLE(m, 4) | NIBBLE(m, 5) | NIBBLE(m, 6) | NIBBLE(m, 7))
+/* For each mask, the numbers of its set lanes, a byte each. */
+#define LANE(m, i) ((m) >> (i) & 1 ? (uint64_t)(i) << 8 * count_bits((m) & ((1 << (i)) - 1)) : 0)
+#define SET_LANES(m) (LANE(m, 1) | LANE(m, 2) | LANE(m, 3) | LANE(m, 4) | LANE(m, 5) | LANE(m, 6) | LANE(m, 7))
 #define MASKS_4(m) SET_LANES(m), SET_LANES(m + 1), SET_LANES(m + 2), SET_LANES(m + 3)
 #define MASKS_16(m) MASKS_4(m), MASKS_4(m + 4), MASKS_4(m + 8), MASKS_4(m + 12)
 #define MASKS_64(m) MASKS_16(m), MASKS_16(m + 16), MASKS_16(m + 32), MASKS_16(m + 48)
 
 static inline i32v compress(i32v v, unsigned mask) {
-    static const uint32_t lanes_in[256] = {MASKS_64(0), MASKS_64(64), MASKS_64(128), MASKS_64(192)};
-    __m256i from = _mm256_srlv_epi32(_mm256_set1_epi32(lanes_in[mask]), (__m256i)(lane_numbers_i32() * 4));
+    static const uint64_t lanes_in[256] = {MASKS_64(0), MASKS_64(64), MASKS_64(128), MASKS_64(192)};
+    __m256i from = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(lanes_in + mask)));
     return (i32v)_mm256_permutevar8x32_epi32((__m256i)v, from);
 }
 

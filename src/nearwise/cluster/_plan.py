@@ -60,7 +60,8 @@ def codes_repay(looks: float, rows: Array, clusters: int, has_bounds: bool) -> b
     """Whether codes beat floats, if they leave a point so many centres in doubt."""
     columns, screened = rows.shape[1], clusters * (_SCREENED_SHARE if has_bounds else 1)
     saving = screened * (_pair_cost(Form.FLOAT_RECORDS, columns) - _pair_cost(Form.CODE_RECORDS, columns))
-    return looks * (45 + columns / 7) < saving + _float_reading_cost(rows)  # many looks share one reading of the row
+    look_cost: float = 45 + columns / 7  # many looks share one reading of the row
+    return looks * look_cost < saving + _float_reading_cost(rows)
 
 
 def choose_form(rows: Array, clusters: int, passes: int, allows_blocks: bool) -> tuple[Form, int | None]:
