@@ -29,6 +29,7 @@ cdef struct Survey:
 cdef struct Cut:
     const float* keys
     float pivot
+    int tie_breaks  # columns that went into the keys, after the first
 
 
 cdef inline f32v sampled_gaps(
@@ -112,7 +113,8 @@ cdef inline bint survey_ties(const Sapling* sapling, Cut cut, Survey* survey) no
 
 
 cdef inline Cut choose_cut(
-    const Sapling* sapling, Survey survey, Py_ssize_t middle, Py_ssize_t stop, float* keys, float* spare
+    const Sapling* sapling, Survey survey, Py_ssize_t middle, Py_ssize_t stop, bint expects_ties, float* keys,
+    float* spare,
 ) noexcept nogil:
     """Both arrays are scratch.
 
@@ -120,20 +122,19 @@ cdef inline Cut choose_cut(
     few values, as tables have, would leave both halves spread over all the others.
     """
     cdef Py_ssize_t i, count = round_up(stop - survey.start, LEAF_BLOCK), wanted = middle - survey.start
-    cdef Cut cut = Cut(sketch_column(sapling, survey.widest, survey.start), 0)
+    cdef Cut cut = Cut(sketch_column(sapling, survey.widest, survey.start), 0, 0)
     cdef i32v ordered, last = bits_of_f32(splat_f32(INFINITY)), first = bits_of_f32(splat_f32(-INFINITY))
     cdef const float* column
     cdef f32v key, pivot
-    cdef int tie_breaks = 0
     if sapling.tree.has_balls:
         cut.keys = write_ball_keys(sapling, survey, stop, keys)
     while True:
-        cut.pivot = value_at_rank(cut.keys, count, wanted, spare)
-        if tie_breaks == MOST_TIE_BREAKS or not survey_ties(sapling, cut, &survey):
+        cut.pivot = value_at_rank(cut.keys, count, wanted, expects_ties or cut.tie_breaks, spare)
+        if cut.tie_breaks == MOST_TIE_BREAKS or not survey_ties(sapling, cut, &survey):
             return cut
         column, pivot = sketch_column(sapling, survey.widest, survey.start), splat_f32(cut.pivot)
         for i from 0 <= i < count by F32_LANES:
             key = load_f32(cut.keys + i)
             ordered = pick_by_at_most(key, pivot, load_i32(column + i), last)
             store(keys + i, pick_by_at_most(pivot, key, ordered, first))
-        cut.keys, tie_breaks = keys, tie_breaks + 1
+        cut.keys, cut.tie_breaks = keys, cut.tie_breaks + 1

@@ -57,6 +57,7 @@ cdef inline void sketch_rows(const Sapling* sapling, Py_ssize_t start, Py_ssize_
     cdef double[SKETCH_SPAN] values
     cdef double origin
     cdef float* column
+    cdef int32_t* row_numbers = sapling.tree.row_numbers
     for first from start <= first < stop by SKETCH_SPAN:
         count = min(stop - first, <Py_ssize_t>SKETCH_SPAN)
         for j in range(sapling.split_width):
@@ -68,7 +69,7 @@ cdef inline void sketch_rows(const Sapling* sapling, Py_ssize_t start, Py_ssize_
             for i in range(count, round_up(count, LEAF_BLOCK)):
                 column[i] = INFINITY
         for i in range(first, first + round_up(count, LEAF_BLOCK)):
-            sapling.tree.row_numbers[i] = <int32_t>min(i, rows - 1)
+            row_numbers[i] = <int32_t>min(i, rows - 1)
 
 
 cdef inline bint sketch_again(const Splitter* splitter, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -140,7 +141,9 @@ cdef inline void partition_column(int32_t* column, Py_ssize_t count, const Split
         store(column + i, load_i32(spare + i - marked))
 
 
-cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssize_t stop, int depth) noexcept nogil:
+cdef inline void split_range(
+    const Splitter* splitter, Py_ssize_t start, Py_ssize_t stop, int depth, bint expects_ties
+) noexcept nogil:
     """Split so many times over, or down to leaves."""
     cdef const Sapling* sapling = splitter.sapling
     cdef Py_ssize_t j, middle = middle_of(sapling.tree, start, stop), count = round_up(stop - start, LEAF_BLOCK)
@@ -154,7 +157,7 @@ cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssiz
         if not sketch_again(splitter, start, stop):
             return
         survey = survey_range(sapling, start, stop)
-    cdef Cut cut = choose_cut(sapling, survey, middle, stop, splitter.keys, splitter.spare)
+    cdef Cut cut = choose_cut(sapling, survey, middle, stop, expects_ties, splitter.keys, splitter.spare)
     mark_lowest(cut, count, middle - start, splitter)
     for j in range(sapling.split_width):
         if count > LONG_RANGE and splitter.worker.should_stop(splitter.worker):
@@ -162,8 +165,8 @@ cdef inline void split_range(const Splitter* splitter, Py_ssize_t start, Py_ssiz
         if sapling.is_exact or middle - start > sapling.tree.leaf_size:  # else no one will read the sketch again
             partition_column(<int32_t*>sketch_column(sapling, j, start), count, splitter)
     partition_column(sapling.tree.row_numbers + start, count, splitter)
-    split_range(splitter, start, middle, depth - 1)
-    split_range(splitter, middle, stop, depth - 1)
+    split_range(splitter, start, middle, depth - 1, cut.tie_breaks > 0)
+    split_range(splitter, middle, stop, depth - 1, cut.tie_breaks > 0)
     if is_blurred and sapling.is_exact:
         restore_sketch(splitter, start, stop)
 
@@ -183,4 +186,4 @@ cdef inline void split_slots(
         <double*>take(arena, sapling.split_width * sizeof(double)),
     )
     if not arena.exhausted:
-        split_range(&splitter, start, stop, depth)
+        split_range(&splitter, start, stop, depth, False)

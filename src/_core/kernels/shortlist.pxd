@@ -61,7 +61,7 @@ cdef inline void drop_above(Shortlist* shortlist, float cutoff) noexcept nogil:
 cdef inline Py_ssize_t count_at_most(const f32v* scores, Py_ssize_t vectors, float bound) noexcept nogil:
     cdef Py_ssize_t i, count = 0
     for i in range(vectors):
-        count += count_bits(at_most_f32(scores[i], splat_f32(bound)))
+        count += count_bits(at_most_f32(load_f32(scores + i), splat_f32(bound)))
     return count
 
 
