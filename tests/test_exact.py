@@ -65,6 +65,18 @@ def test_allowed_and_max_distance(problem, options, share, k, data):
     assert_filters(screened(X, **options), ranking, Q, min(k, len(X)), allowed, limit)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 3e6), (1e-23, 0), (1e-42, 0), (1e19, 0), (5e37, 0)])
+@pytest.mark.parametrize("columns", [16, 37])
+def test_float32_glances_at_rows_that_nearly_tie(columns, scale, offset, metric, rng):
+    """The rows lie on a sphere round a query that float32 cannot hold."""
+    query, directions = offset + gaussian(rng, 1, columns) * scale, gaussian(rng, 700, columns)
+    order = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}[metric]
+    X = (query + 2 * scale * directions / np.linalg.norm(directions, order, axis=1)[:, None]).astype("f4")
+    for Q in query, query.astype("f4"):
+        assert_exact(nw.BruteForce(X, metric=metric), rank(X, Q, metric=metric), Q, [1, 7])
+
+
 @given(problems(), st.sampled_from(CODED_METRICS[:3]), st.booleans())
 def test_one_neighbour_for_many_queries(problem, options, is_limited):
     X, Q = problem

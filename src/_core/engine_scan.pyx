@@ -74,7 +74,7 @@ cdef class Scanner:
         self.scan.searcher.rows, self.scan.searcher.candidates = matrix, matrix.rows
         self.scan.searcher.metric = metric_of(metric, matrix.columns)
         self.scan.searcher.earlier_copies = <uint16_t*>data_of(earlier_copies)
-        self.scan.searcher.bytes_per_query = (sizeof(double) + sizeof(float) + 1) * padded(matrix.columns)
+        self.scan.searcher.bytes_per_query = (sizeof(double) + 2 * sizeof(float) + 1) * padded(matrix.columns)
         self.scan.searcher.best_batch, self.scan.searcher.divides_rows = SCAN_BATCH, True
         if frame is not None:
             self.scan.has_frame, self.scan.frame = True, frame_of(frame)

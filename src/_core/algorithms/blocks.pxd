@@ -7,12 +7,13 @@ from algorithms.dealing cimport Deal, first_row_after, first_row_at
 from algorithms.hunt cimport Hunt, Party, check_rows, shorten
 from algorithms.panels cimport Packer, floats_per_panel, open_packer, pack_panel, packs_as_given, words_per_row
 from kernels.exact cimport MOST_MEASURED
+from kernels.glance cimport allows_glances
 from kernels.metric cimport MINKOWSKI, TO_UNIT_LENGTH
 from kernels.shortlist cimport Shortlist, append
 from kernels.sweep cimport Hits, Panels, Probe, sweep
 from kernels.tile cimport PANEL_ROWS, TILE_QUERIES
 from kernels.types cimport Scan, Visibility, hides_rows, is_visible
-from kernels.worker cimport Arena, divide_up, take
+from kernels.worker cimport PADDING, Arena, divide_up, take
 from platform.simd cimport *
 
 
@@ -21,7 +22,7 @@ cdef enum:
     BLOCK_FLOATS = 48 << 10  # well within any L2 cache
     MOST_BLOCK_PANELS = 2048 // PANEL_ROWS
     LEAST_QUERIES_TO_VEIL = 4
-    LEAST_QUERIES_TO_PACK = 7  # fewer measure a row sooner than they could pack it...
+    LEAST_QUERIES_TO_PACK = 7  # fewer measure a row, or glance at it, sooner than they could pack it...
     LEAST_QUERIES_TO_TRANSPOSE = 3  # ...or pack it as given...
     LEAST_QUERIES_TO_ENCODE = 14  # ...or encode it
     SLOW_MEASURING = 4  # where rows are measured one by one
@@ -64,7 +65,9 @@ cdef inline bint repays_packing(const Scan* scan, Py_ssize_t queries, bint coded
         queries *= SLOW_MEASURING
     if coded:
         return queries >= LEAST_QUERIES_TO_ENCODE
-    return queries >= (LEAST_QUERIES_TO_TRANSPOSE if packs_as_given(scan) else LEAST_QUERIES_TO_PACK)
+    if packs_as_given(scan) and not allows_glances(&scan.searcher.metric, &scan.searcher.rows):
+        return queries >= LEAST_QUERIES_TO_TRANSPOSE
+    return queries >= LEAST_QUERIES_TO_PACK
 
 
 cdef inline bint is_shown(const Party* party, Py_ssize_t row) noexcept nogil:
@@ -151,7 +154,7 @@ cdef inline void sweep_block(const Party* party, Hunt** hunts, Py_ssize_t count,
 cdef inline void measure_panel(
     const Party* party, Hunt** hunts, Py_ssize_t count, Deal dealt, Py_ssize_t position
 ) noexcept nogil:
-    cdef int32_t[MOST_MEASURED] rows
+    cdef int32_t[MOST_MEASURED + PADDING] rows
     cdef Py_ssize_t i, _lane, shown = 0, row = first_row_at(dealt, position)
     for _lane in range(PANEL_ROWS):
         rows[shown] = <int32_t>row

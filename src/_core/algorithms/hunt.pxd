@@ -7,13 +7,14 @@ from algorithms.bounds cimport Sight, aim_codes, aim_floats, reach_of
 from algorithms.panels cimport RECORD_HEADER_BYTES, code_width, record_bytes
 from kernels.collector cimport NEAREST, Collector, conclude, is_certain, narrow, offer, restart
 from kernels.exact cimport MOST_MEASURED, PREFETCH_DISTANCE, Point, is_angular, measure
+from kernels.glance cimport Glance, take_glance
 from kernels.matrix cimport Matrix
 from kernels.metric cimport HAMMING, MINKOWSKI, WHITENED, Metric, key_of, value_of
 from kernels.reading cimport prefetch_span
 from kernels.shortlist cimport Shortlist, bound_of_best, drop_above, sift
 from kernels.sweep cimport Probe, passes_alone
 from kernels.types cimport Scan, Visibility
-from kernels.worker cimport Worker
+from kernels.worker cimport PADDING, Worker
 from platform.simd cimport f32v
 
 
@@ -46,6 +47,7 @@ cdef struct Hunt:
     void* words  # room for its image or its code
     Probe second_probe  # for the scan's records
     Sight second_sight
+    Glance glance  # with no room for a query if the rows allow none
 
 # What the hunts of one batch share.
 cdef struct Party:
@@ -110,14 +112,24 @@ cdef inline void drop_late_ties(const Party* party, Hunt* hunt) noexcept nogil:
         shortlist.count = kept
 
 
+cdef inline bint repays_glances(const Hunt* hunt) noexcept nogil:
+    """Only where most rows lose."""
+    if hunt.glance.query == NULL or hunt.method == BY_FLOATS:
+        return False
+    return hunt.wasted >= 3 * max(hunt.collector.k, hunt.collector.found.count, hunt.collector.accepted) + 16
+
+
 cdef inline void check_rows(const Party* party, Hunt* hunt, const int32_t* rows, Py_ssize_t count) noexcept nogil:
-    """Measure the rows exactly, and offer them to the collector."""
+    """Measure the rows exactly, and offer them to the collector. Their list is read one vector past its end."""
     cdef int64_t[MOST_MEASURED] keys
-    cdef int32_t[MOST_MEASURED] kept
+    cdef int32_t[MOST_MEASURED + PADDING] kept
+    cdef int32_t[MOST_MEASURED + PADDING] glimpsed
     cdef const int32_t* measured
     cdef Py_ssize_t start, size, i
     cdef const Metric* metric = &party.scan.searcher.metric
+    cdef const Matrix* matrix = &party.scan.searcher.rows
     cdef bint is_slow = metric.columns > 2048 or metric.kind == MINKOWSKI or metric.mapping == WHITENED
+    cdef bint glances = repays_glances(hunt)
     hunt.wasted += count
     for start from 0 <= start < count by MOST_MEASURED:
         if (start > 0 or is_slow) and party.worker.should_stop(party.worker):
@@ -126,8 +138,12 @@ cdef inline void check_rows(const Party* party, Hunt* hunt, const int32_t* rows,
         if takes_second_look(party, hunt):
             size = look_again(party, hunt, measured, size, kept)
             measured = kept
+        if size > 0 and glances and take_glance(
+            &hunt.glance, metric, hunt.point.values, hunt.collector.limit, matrix, measured, &size, glimpsed
+        ):
+            measured = glimpsed
         if size > 0:
-            measure(metric, &hunt.point, &party.scan.searcher.rows, measured, size, keys)
+            measure(metric, &hunt.point, matrix, measured, size, keys)
             offer(hunt.collector, keys, 0, measured, size, party.worker)
             for i in range(size):
                 hunt.wasted -= keys[i] <= hunt.collector.limit

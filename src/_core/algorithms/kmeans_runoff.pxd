@@ -16,10 +16,11 @@ from kernels.frame cimport mapping_bytes, read_mapped
 from kernels.margins cimport Margins, cutoff_for, lower_of, margins_for, upper_of
 from kernels.matrix cimport address
 from kernels.metric cimport SQEUCLIDEAN, Metric, make_metric
-from kernels.points cimport PointHeader, rough_rounding, rough_squared_norm, write_point_image
+from kernels.points cimport PointHeader, rough_squared_norm, write_point_image
 from kernels.ranking cimport precedes
 from kernels.reading cimport prefetch_row, prefetch_span
 from kernels.terms cimport Squares, add_term_quickly
+from kernels.tile cimport rough_rounding
 from kernels.vectors cimport lane_sum, store
 from kernels.worker cimport Arena, padded, take, take_zeroed
 from platform.simd cimport F32_LANES, f32v, load_f32, lowest_bit, never_inlined, splat_f32

@@ -15,6 +15,7 @@ from algorithms.panels cimport without_basis
 from algorithms.screen cimport screen
 from kernels.collector cimport OFFER_SIZE
 from kernels.exact cimport Point, make_point, point_scratch_bytes
+from kernels.glance cimport allows_glances
 from kernels.matrix cimport UINT8
 from kernels.metric cimport EUCLIDEAN, SQEUCLIDEAN, UNMAPPED, Metric
 from kernels.reading cimport read_row
@@ -35,7 +36,7 @@ cdef enum:
 
 cdef inline void measure_all(const Party* party, Hunt** hunts, Py_ssize_t count, const Batch* batch) noexcept nogil:
     cdef const Searcher* searcher = &party.scan.searcher
-    cdef int32_t[OFFER_SIZE] rows
+    cdef int32_t[OFFER_SIZE + PADDING] rows
     cdef Py_ssize_t i, row, shown, work = 0
     cdef Py_ssize_t start, stop = share_start(searcher.rows.rows, batch.share + 1, batch.shares)
     for start from share_start(searcher.rows.rows, batch.share, batch.shares) <= start < stop by OFFER_SIZE:
@@ -84,6 +85,7 @@ cdef inline Hunt* open_hunts(
     cdef double* scratch = <double*>take(arena, point_scratch_bytes(columns))
     cdef double* values
     cdef uint8_t* as_bytes = NULL
+    cdef bint has_glances = allows_glances(&scan.searcher.metric, &scan.searcher.rows)
     cdef Hunt* hunt
     party.taken = <int32_t*>take(arena, listed * sizeof(int32_t))
     party.minima = <f32v*>take(arena, listed * sizeof(float))
@@ -100,6 +102,8 @@ cdef inline Hunt* open_hunts(
         hunt, count[0] = hunts + count[0], count[0] + 1
         hunt.point = make_point(&scan.searcher.metric, values, as_bytes, scratch)
         hunt.words = take(arena, padded(scan.searcher.metric.image_columns) * sizeof(float))  # a code takes less
+        hunt.glance.query = <float*>take(arena, columns * sizeof(float)) if has_glances else NULL
+        hunt.glance.drift = -1
         hunt.shortlist.scores = <float*>take(arena, listed * sizeof(float))
         hunt.shortlist.rows = <int32_t*>take(arena, listed * sizeof(int32_t))
         hunt.collector = batch.collectors + i

@@ -16,7 +16,7 @@ from kernels.sums cimport (
 )
 from kernels.terms cimport Gaps, LargestGap, Mismatches, OwnSquares, Products, Squares, Term
 from kernels.vectors cimport absolute, store
-from platform.simd cimport F64_LANES, f64v, load_f64, never_inlined
+from platform.simd cimport F64_LANES, always_inlined, f64v, load_f64, never_inlined
 
 
 cdef enum:
@@ -42,6 +42,17 @@ cdef struct Listed:
     Py_ssize_t prefetched  # all of them or none
 
 
+cdef inline Listed listed_in(const Matrix* matrix, const int32_t* rows, Py_ssize_t count) noexcept nogil:
+    """Starts to fetch the first of them, if they are scattered."""
+    cdef Listed listed = Listed(matrix.data, matrix.row_stride, matrix.columns, rows, count, 0)
+    cdef Py_ssize_t i
+    if rows[count - 1] - rows[0] != count - 1 and matrix.rows * matrix.columns * matrix.itemsize > CACHED_BYTES:
+        listed.prefetched = count
+        for i in range(min(count, <Py_ssize_t>PREFETCH_DISTANCE)):
+            prefetch_row(matrix, rows[i])
+    return listed
+
+
 cdef inline const fast_element* listed_row(
     const fast_element* dtype, const Listed* listed, Py_ssize_t i
 ) noexcept nogil:
@@ -52,21 +63,28 @@ cdef inline const fast_element* listed_row(
     return <const fast_element*>(listed.data + listed.rows[i] * listed.stride)
 
 
+cdef inline always_inlined gather_rows(
+    const fast_element* dtype, const Listed* listed, Py_ssize_t first, int size, const void** rows
+) noexcept nogil:
+    """A group of rows, whose spare places the last one fills. The next group is prefetched."""
+    cdef int r
+    for r in range(size):
+        rows[r] = listed.data + listed.rows[min(first + r, listed.count - 1)] * listed.stride
+        if first + r + size < listed.prefetched:
+            prefetch_span(
+                listed.data + listed.rows[first + r + size] * listed.stride,
+                min(listed.columns * <Py_ssize_t>sizeof(fast_element), <Py_ssize_t>EARLY_BYTES),
+            )
+
+
 cdef inline never_inlined fold_rows(
     const Term* term, const fast_element* dtype, const double* query, Listed* listed, double* totals
 ) noexcept nogil:
     cdef Listed rows = listed[0]
     cdef const void* together[F64_LANES]
     cdef Py_ssize_t i = 0
-    cdef int r
-    while F64_LANES > 2 and 4 * (rows.count - i) >= 3 * F64_LANES:  # the last row fills any spare lanes
-        for r in range(F64_LANES):
-            together[r] = rows.data + rows.rows[min(i + r, rows.count - 1)] * rows.stride
-            if i + r + F64_LANES < rows.prefetched:
-                prefetch_span(
-                    rows.data + rows.rows[i + r + F64_LANES] * rows.stride,
-                    min(rows.columns * <Py_ssize_t>sizeof(fast_element), <Py_ssize_t>EARLY_BYTES),
-                )
+    while F64_LANES > 2 and 4 * (rows.count - i) >= 3 * F64_LANES:
+        gather_rows(dtype, &rows, i, F64_LANES, together)
         fold_together(term, dtype, query, together, rows.columns, totals + i)
         i += F64_LANES
     for i in range(i, rows.count):
@@ -207,14 +225,10 @@ cdef inline void measure(
     const Metric* metric, const Point* point, const Matrix* matrix, const int32_t* rows, Py_ssize_t count, int64_t* keys
 ) noexcept nogil:
     """The keys of from 1 to MOST_MEASURED rows."""
-    cdef Listed listed = Listed(matrix.data, matrix.row_stride, matrix.columns, rows, count, 0)
+    cdef Listed listed = listed_in(matrix, rows, count)
     cdef bint is_in_place = has_dense_rows(matrix, matrix.dtype) and metric.mapping in (UNMAPPED, TO_UNIT_LENGTH)
     cdef double* widened = point.scratch + metric.columns + F64_LANES
     cdef Py_ssize_t i
-    if rows[count - 1] - rows[0] != count - 1 and matrix.rows * matrix.columns * matrix.itemsize > CACHED_BYTES:
-        listed.prefetched = count
-        for i in range(min(count, <Py_ssize_t>PREFETCH_DISTANCE)):
-            prefetch_row(matrix, rows[i])
     if is_in_place and matrix.dtype == FLOAT32:
         measure_listed(<float*>NULL, metric, point, &listed, keys)
     elif is_in_place and matrix.dtype == FLOAT64:

@@ -28,14 +28,13 @@ from kernels.cluster_types cimport (
 from kernels.codes cimport Code, append_run_starts, code_words, encode
 from kernels.frame cimport is_clamped, write_image
 from kernels.metric cimport two_to
-from kernels.points cimport rough_rounding
 from kernels.reading cimport read_fast
 from kernels.sums cimport sum_of_squares
 from kernels.sweep cimport CODE_HEADER_WORDS
 from kernels.terms cimport Squares
 from kernels.tile cimport (
     FETCHED_ROWS, PANEL_ROWS, TILE_QUERIES, TILE_VECTORS, AllQueries, code_tile, float_rounding, float_tile,
-    write_panel,
+    rough_rounding, write_panel,
 )
 from kernels.worker cimport Worker, padded, take_zeroed
 from platform.simd cimport *

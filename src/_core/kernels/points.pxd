@@ -93,11 +93,6 @@ cdef inline float rough_squared_norm(const float* image, Py_ssize_t width) noexc
     return <float>lane_sum(total)
 
 
-cdef inline double rough_rounding(Py_ssize_t columns) noexcept nogil:
-    """Twice the relative error of a float32 sum along a row."""
-    return (padded(columns) // F32_LANES + 16) * two_to(-23)
-
-
 cdef inline void encode_points(const float* images, Py_ssize_t width, char** records, Py_ssize_t count) noexcept nogil:
     """In two loops, whose short iterations the processor can overlap."""
     cdef PointHeader* header

@@ -16,6 +16,7 @@ from libc.stdint cimport int32_t
 from kernels.metric cimport two_to
 from kernels.terms cimport TileTerm, add_term_quickly, combine_quickly
 from kernels.vectors cimport *
+from kernels.worker cimport padded
 from platform.simd cimport *
 
 
@@ -50,6 +51,11 @@ cdef inline double roundings_in_tile(Py_ssize_t columns) noexcept nogil:
 cdef inline double float_rounding(Py_ssize_t columns) noexcept nogil:
     """Twice the relative error of a float32 tile, which leaves room for that of its inputs."""
     return (roundings_in_tile(columns) + 4) * two_to(-23)
+
+
+cdef inline double rough_rounding(Py_ssize_t columns) noexcept nogil:
+    """Twice the relative error of a float32 sum along a row."""
+    return (padded(columns) // F32_LANES + 16) * two_to(-23)
 
 
 cdef inline always_inlined fetch_ahead(const void** rows, Py_ssize_t word) noexcept nogil:

@@ -7,7 +7,7 @@ a higher level is node e of the level below. It lies in lane e % 8 of node e // 
     a KD node:    | low x  * 8 | high x * 8 | low y * 8 | high y * 8 | ...     tight boxes
     a ball node:  | x      * 8 | y      * 8 | ...       | radius * 8 |         centres and radii
 
-So one pass of vectors bounds all eight. A leaf is one or more blocks of 32 points in their own dtype,
+So one pass of vectors bounds all eight. A leaf is one or more blocks of 32 points, in a dtype that holds them,
 
     a block:      | x * 32 | y * 32 | ...
 

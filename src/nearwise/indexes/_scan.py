@@ -45,7 +45,7 @@ class Scan:
         if stored is not None and stored.values["panel_layout"] == engine_scan.panel_layout(stock.kernels):
             self._restore(stored)
         elif stock.rows.size >= _LEAST_EAGER_VALUES:
-            self.build_screen()
+            self.build_screen(stock.n_jobs)
 
     def searcher_for(self, queries: int, n_jobs: int | None) -> engine_scan.Scanner:
         if self.final is not None:
@@ -55,8 +55,7 @@ class Scan:
         packed_cost = _PACKING_COST + queries * _TILE_COST
         self._cost_until_screen -= min(queries, packed_cost)
         if self._cost_until_screen <= 0 or (queries > packed_cost and stock.has_common_copies()):
-            self._stock = stock._replace(n_jobs=n_jobs)
-            return self.build_screen()
+            return self.build_screen(n_jobs)
         if self._unscreened is None or (self._frame is None and queries > packed_cost):
             frame = self._find_frame() if queries > packed_cost else None
             self._unscreened = engine_scan.Scanner(stock.kernels, stock.rows, stock.metric, None, frame)
@@ -68,8 +67,8 @@ class Scan:
             self._frame = engine_frame.find_frame(kernels, rows, metric)
         return self._frame
 
-    def build_screen(self) -> engine_scan.Scanner:
-        stock, frame, columns = self._stock, self._find_frame(), self._stock.rows.shape[1]
+    def build_screen(self, n_jobs: int | None = None) -> engine_scan.Scanner:
+        stock, frame, columns = self._stock._replace(n_jobs=n_jobs), self._find_frame(), self._stock.rows.shape[1]
         copies, coded = stock.earlier_copies(), is_coded(stock.metric, columns)
         basis = find_basis(stock, frame) if coded and frame else None
         room = stock.spare_bytes(copies) if coded or columns < NARROW_COLUMNS else 0
