@@ -19,7 +19,8 @@ cdef enum:
     MOST_SQUARE_SIDE = 384  # such a block is still in the L2 cache when it is mirrored
     LEAST_MIRRORED_ROWS = 128
     LEAST_MIRRORED_COLUMNS = 24  # with fewer, a tile takes less time than its copy
-    LEAST_EXPANDED_ROWS = 256  # on each side: with fewer, centring them takes the time that products save
+    LEAST_EXPANDED_ENTRIES = 1 << 16  # fewer do not repay finding an origin
+    LEAST_EXPANDED_ROWS = 96  # on each side: with fewer, centring them takes the time that products save
     LEAST_EXPANDED_COLUMNS = 48  # with fewer, so do the entries that cancel
 
 cdef struct Pairwise:
@@ -86,7 +87,7 @@ cdef inline bint may_expand(const PairwiseBlock* whole) noexcept nogil:
         return False
     if min(whole.x.rows, whole.y.rows) < LEAST_EXPANDED_ROWS or whole.x.columns < LEAST_EXPANDED_COLUMNS:
         return False
-    return has_tile(whole)
+    return whole.x.rows * whole.y.rows >= LEAST_EXPANDED_ENTRIES and has_tile(whole)
 
 
 cdef inline void find_origin_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:

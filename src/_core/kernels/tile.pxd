@@ -139,6 +139,15 @@ cdef inline always_inlined code_tile(
         sums[i] = run[i]
 
 
+cdef inline always_inlined put_columns(vector* square, int most, Py_ssize_t count, vector* panel) noexcept nogil:
+    """The first ones of some rows. Where ``most`` is a constant half of them, half of the shuffles fall away."""
+    cdef int i
+    transpose(square)
+    for i in range(most):
+        if i < count:
+            panel[i * PANEL_VECTORS] = square[i]
+
+
 cdef inline always_inlined transpose_rows(
     const void** rows, const void** next_rows, Py_ssize_t columns, vector* panel
 ) noexcept nogil:
@@ -152,14 +161,12 @@ cdef inline always_inlined transpose_rows(
                 square[i] = load_vector(<const vector*>rows[v * size + i] + j // size)
                 if next_rows != NULL:
                     prefetch(<const vector*>next_rows[v * size + i] + j // size)
-            transpose(square)
             if j + size <= columns:
-                for i in range(size):
-                    panel[(j + i) * PANEL_VECTORS + v] = square[i]
+                put_columns(square, size, size, panel + j * PANEL_VECTORS + v)
+            elif j + size // 2 < columns:
+                put_columns(square, size, columns - j, panel + j * PANEL_VECTORS + v)
             else:
-                for i in range(size):
-                    if j + i < columns:
-                        panel[(j + i) * PANEL_VECTORS + v] = square[i]
+                put_columns(square, size // 2, columns - j, panel + j * PANEL_VECTORS + v)
 
 
 cdef inline void write_panel(const void** rows, Py_ssize_t columns, vector* panel) noexcept nogil:
