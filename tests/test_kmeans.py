@@ -286,3 +286,9 @@ def test_reseeding_finds_rows_of_little_weight():
 def test_partial_fit_refuses_weights_that_overflow():
     with pytest.raises(ValueError, match="sample_weight adds up"):
         nw.MiniBatchKMeans(3).partial_fit(BLOBS, sample_weight=1e308)
+
+
+def test_batches_change_no_bit_of_a_large_transform(rng):
+    X = rng.normal(size=(700, 64))
+    model = nw.KMeans(128, max_iter=1, random_state=0).fit(X)
+    np.testing.assert_array_equal(model.transform(X)[:50], model.transform(X[:50]))

@@ -133,6 +133,14 @@ def test_an_expanded_matrix(columns, dtype, tolerance, metric, rng):
     np.testing.assert_array_equal(own, nw.pairwise_distances(Y, Y.copy(), metric))
 
 
+def test_an_expanded_matrix_of_cosines_is_symmetric_beside_zero_rows(rng):
+    for columns in range(48, 72):
+        X = gaussian(rng, 256, columns) + 1
+        X[0] = 0
+        distances = nw.pairwise_distances(X, X.copy(), "cosine")
+        np.testing.assert_array_equal(distances, distances.T)
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e-20, 1e18, 1e30])
 def test_an_expanded_matrix_whose_products_leave_float32(scale, rng):
     X, Y = (rows * np.float32(scale) for rows in rows_to_expand(rng, "f4", 48))

@@ -12,5 +12,5 @@ def fill_pairwise(
     n_jobs: int | None,
 ) -> bool: ...
 def small_pairwise(
-    kernels: object, x: object, y: object, source_metric: object, n_jobs: int | None
+    kernels: object, x: object, y: object, source_metric: object, care: int, n_jobs: int | None
 ) -> NDArray[Any] | None: ...

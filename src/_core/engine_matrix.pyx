@@ -8,7 +8,7 @@ from boundary.table cimport Kernels, kernels_in
 from boundary.tasks cimport Pool, import_pool
 from kernels.matrix cimport FLOAT16, FLOAT32, FLOAT64, Matrix, flattened
 from kernels.metric cimport Metric, key_of, two_to
-from kernels.types cimport USUAL, Care, PairwiseBlock, has_tile
+from kernels.types cimport Care, PairwiseBlock, has_tile
 
 
 cdef enum:
@@ -45,7 +45,7 @@ cdef bint is_small_and_ordinary(const Kernels* kernels, array, Matrix* rows) exc
     return key_of(two_to(-50)) < kernels.take_in(&flat, NULL).greatest < key_of(two_to(50))
 
 
-def small_pairwise(kernels, x, y, source_metric, n_jobs):
+def small_pairwise(kernels, x, y, source_metric, int care, n_jobs):
     """For small plain arrays, which take longer to check in Python, and a metric without a mapping. Else None."""
     cdef const Kernels* table = kernels_in(kernels)
     cdef PairwiseBlock whole
@@ -61,5 +61,5 @@ def small_pairwise(kernels, x, y, source_metric, n_jobs):
         <char*>data_of_new(out), whole.x.rows, whole.y.rows, whole.y.rows * size, size, size,
         FLOAT32 if is_single else FLOAT64,
     )
-    whole.metric, whole.mirror, whole.care, whole.overflowed, whole.origin = &metric, NULL, USUAL, False, NULL
+    whole.metric, whole.mirror, whole.care, whole.overflowed, whole.origin = &metric, NULL, <Care>care, False, NULL
     return out if fill_whole(table, whole, n_jobs) else None

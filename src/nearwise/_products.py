@@ -11,7 +11,7 @@ from nearwise._core import engine_matrix
 from nearwise._metrics import METRICS
 
 # Its twin is in the core's kernels/types.pxd.
-Care = enum.IntEnum("Care", "ROUGH USUAL EXACT", start=0)
+Care = enum.IntEnum("Care", "ROUGH USUAL STEADY EXACT", start=0)
 
 
 def products(a: Array, b: Array, n_jobs: int | None, care: Care = Care.ROUGH) -> Array:

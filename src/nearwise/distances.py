@@ -33,7 +33,8 @@ def pairwise_distances(
 
     Every entry is within 1e-4 (float32) or 1e-11 (float64) of its true value, relatively, whatever
     the data's offset. So equal rows are at exactly 0. A cosine distance may also err by 1e-28, and
-    an inner product by 1e-28 of the sum of its terms' magnitudes.
+    an inner product by 1e-28 of the sum of its terms' magnitudes. In a large matrix, an entry's last
+    digits may depend on the other rows.
 
     Parameters
     ----------
@@ -60,9 +61,22 @@ def pairwise_distances(
     array([[ 0., 25.],
            [25.,  0.]])
     """
-    resolved, n_jobs = resolve_metric(metric, p), as_n_jobs(n_jobs)
+    return distance_matrix(X, Y, resolve_metric(metric, p), Care.USUAL, as_n_jobs(n_jobs), out, V, VI, boxsize)
+
+
+def distance_matrix(
+    X: ArrayLike,
+    Y: ArrayLike | None,
+    resolved: Metric,
+    care: Care,
+    n_jobs: int | None,
+    out: Array | None = None,
+    V: ArrayLike | None = None,
+    VI: ArrayLike | None = None,
+    boxsize: ArrayLike | None = None,
+) -> Array:
     if out is V is VI is boxsize is None and not (resolved.mapping or resolved.is_angular):
-        small = engine_matrix.small_pairwise(_config.kernels, X, X if Y is None else Y, resolved, n_jobs)
+        small = engine_matrix.small_pairwise(_config.kernels, X, X if Y is None else Y, resolved, care, n_jobs)
         if small is not None:
             return small
     x = as_rows(X, "X")
@@ -85,7 +99,7 @@ def pairwise_distances(
         check_values(y, y, "Y", fitted, n_jobs)
         x, y = wrapped(x, fitted), wrapped(y, fitted)
     _refuse_underflow(resolved, x_magnitude, y_magnitude, dtype)
-    if out.size and not engine_matrix.fill_pairwise(_config.kernels, x, y, out, fitted, Care.USUAL, n_jobs):
+    if out.size and not engine_matrix.fill_pairwise(_config.kernels, x, y, out, fitted, care, n_jobs):
         raise ValueError(
             f"X and Y reach a magnitude of {max(x_magnitude, y_magnitude):g}, at which {resolved.name} distances "
             f"overflow {dtype}: pass float64, or rescale the data"

@@ -6,7 +6,7 @@ and b, their norms and the last two additions adds under 10 u N, and summing the
 column. So a result is accurate enough if it is at least ``least_share`` of N. Any other is computed again, and a
 matrix is expanded only if a sample shows that those are rare.
 
-The origin is a median of the rows, so small whole numbers still give exact distances.
+The origin is a median of the rows, so whole numbers give exact distances while N is below 2^24, or 2^53 in float64.
 """
 
 from libc.string cimport memset

@@ -101,6 +101,7 @@ cdef inline void read_operand(
     cdef bint in_place = block.metric.mapping == UNMAPPED and has_dense_rows(&matrix, dtype_of_lanes(like))
     cdef double* values = space.y_values
     cdef double squared_norm, factor = 1, floor = 1 if is_y else least_trusted_sum(like, block)
+    cdef bint is_zero = False
     cdef char* copy
     in_place &= block.origin == NULL
     if is_y and matrix.columns % lanes(like):  # whole vectors are read, so more rows must follow
@@ -124,13 +125,16 @@ cdef inline void read_operand(
             continue
         if block.metric.kind == COSINE:
             factor = unit_factor(sum_of_squares(values, matrix.columns))
-            # A zero row becomes a unit row on an axis of its own side, at right angles to all others.
-            values[matrix.columns + is_y] = factor == 1 and sum_of_squares(values, matrix.columns) == 0
+            is_zero = factor == 1 and sum_of_squares(values, matrix.columns) == 0
         operand.rows[i] = copy = operand.copies + i * width * sizeof(double)
         squared_norm = write_copy(like, values, factor, block.origin, width, copy)
         if block.origin != NULL:
-            operand.sizes[i] = squared_norm
-        values[matrix.columns + is_y] = 0
+            operand.sizes[i] = squared_norm + is_zero
+        # Under cosine a zero row becomes a unit row on an axis of its own side, at right angles to all others.
+        if is_zero and vector is f32v:
+            (<float*>copy)[matrix.columns + is_y] = 1
+        elif is_zero:
+            (<double*>copy)[matrix.columns + is_y] = 1
 
 
 cdef inline Operand open_operand(Py_ssize_t count, Py_ssize_t columns, Arena* arena) noexcept nogil:

@@ -7,7 +7,7 @@ from boundary.table cimport Kernels
 from boundary.tasks cimport Crew
 from kernels.matrix cimport Matrix, address, block_of, transposed
 from kernels.metric cimport COSINE, EUCLIDEAN, SCALED, SQEUCLIDEAN
-from kernels.types cimport PairwiseBlock, has_tile, origin_bytes
+from kernels.types cimport USUAL, PairwiseBlock, has_tile, origin_bytes
 from kernels.worker cimport Worker, divide_up, round_up
 from platform.atomic cimport shared_add
 
@@ -87,7 +87,7 @@ cdef inline bint may_expand(const PairwiseBlock* whole) noexcept nogil:
         return False
     if min(whole.x.rows, whole.y.rows) < LEAST_EXPANDED_ROWS or whole.x.columns < LEAST_EXPANDED_COLUMNS:
         return False
-    return whole.x.rows * whole.y.rows >= LEAST_EXPANDED_ENTRIES and has_tile(whole)
+    return whole.x.rows * whole.y.rows >= LEAST_EXPANDED_ENTRIES and whole.care == USUAL and has_tile(whole)
 
 
 cdef inline void find_origin_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:

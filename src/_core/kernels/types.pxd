@@ -103,6 +103,7 @@ cdef struct Sapling:
 cdef enum Care:
     ROUGH  # products in float32, with no second look at those that cancel
     USUAL
+    STEADY  # never expanded, so that an entry depends on its two rows alone
     EXACT  # every entry by the exact formula
 
 cdef enum:

@@ -11,11 +11,13 @@ from nearwise._arguments import as_bool, as_count, as_n_jobs
 from nearwise._arrays import Array
 from nearwise._estimator import Transformer, as_samples
 from nearwise._labels import check_labels, column_labels
+from nearwise._metrics import METRICS
+from nearwise._products import Care
 from nearwise._random import Random, Seed
 from nearwise._rows import as_rows, check_values
 from nearwise.cluster._points import Arranged, Floats, Labels, Points, metric_for, nearest_by_pairs
 from nearwise.cluster._seeding import as_n_clusters, greedy_seeds, random_seeds, usual_trials
-from nearwise.distances import pairwise_distances
+from nearwise.distances import distance_matrix
 
 Init: TypeAlias = str | ArrayLike | Callable[..., ArrayLike]
 Callback: TypeAlias = Callable[[Floats], object]
@@ -133,9 +135,8 @@ class BaseKMeans(Transformer):
         rows = self._as_known_rows(X)
         if self._is_spherical:
             check_values(X, rows, "X", metric_for(True), self.n_jobs)
-        distances = pairwise_distances(
-            on_unit_sphere(rows) if self._is_spherical else X, self._centres(), n_jobs=self.n_jobs
-        )
+        points = on_unit_sphere(rows) if self._is_spherical else X
+        distances = distance_matrix(points, self._centres(), METRICS["euclidean"], Care.STEADY, as_n_jobs(self.n_jobs))
         return self._in_container(distances.astype(np.float32) if rows.dtype == np.float32 else distances, X)
 
     def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Labels:

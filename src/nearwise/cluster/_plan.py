@@ -60,7 +60,7 @@ def codes_repay(looks: float, rows: Array, clusters: int, has_bounds: bool) -> b
     """Whether codes beat floats, if they leave a point so many centres in doubt."""
     columns, screened = rows.shape[1], clusters * (_SCREENED_SHARE if has_bounds else 1)
     saving = screened * (_pair_cost(Form.FLOAT_RECORDS, columns) - _pair_cost(Form.CODE_RECORDS, columns))
-    look_cost: float = 45 + columns / 7  # many looks share one reading of the row
+    look_cost: float = 45 + columns / 7  # less than _look_cost: a point's many looks share one reading of its row
     return looks * look_cost < saving + _float_reading_cost(rows)
 
 

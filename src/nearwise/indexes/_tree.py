@@ -81,7 +81,7 @@ class Tree:
 
 
 def leaf_dtype(stock: Stock) -> str:
-    """Leaves hold only some dtypes, and screen only float32. Rows that were narrowed leave room for that."""
+    """Only float32 leaves are screened, so bytes and halves are widened where the input was as wide as that."""
     rows = stock.rows
     repays_widening = engine_tree.LEAST_SCREENED_COLUMNS <= rows.shape[1] < NARROW_COLUMNS and stock.input_itemsize >= 4
     if rows.dtype.char in ("fd" if repays_widening else "Befd"):
